@@ -1,10 +1,8 @@
 """Validates protobuf messages against the rules that their fields declare in the protos."""
 
 import functools
-import itertools
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from google.protobuf.message import Message
@@ -29,18 +27,13 @@ _FORMATS: dict[int, tuple[Callable[[str], object], str]] = {
         "must be a decimal number such as 2.50",
     ),
 }
+_BAD_KEYS = "", f"keys {_FORMATS[options_pb2.FORMAT_ID][1]}"
 # Times and durations run from 1970 to the year 9999, which is what Python and PostgreSQL both hold.
 _TIME_TYPES = {"google.protobuf.Timestamp", "google.protobuf.Duration"}
 _MAX_SECONDS = 253_402_300_799
 
-
-@dataclass(frozen=True, slots=True)
-class _Field:
-    name: str
-    rules: options_pb2.Rules
-    repeated: bool
-    is_map: bool
-    enum_values: frozenset[int] | None
+# Returns a value's faults, each with its path below that value.
+_Check = Callable[[Any], Sequence[Fault]]
 
 
 def rules_of(field: Any) -> options_pb2.Rules:
@@ -49,82 +42,91 @@ def rules_of(field: Any) -> options_pb2.Rules:
 
 
 def validate(message: Message) -> None:
-    if faults := dict(itertools.islice(_faults(message, ""), MAX_FAULTS)):
-        raise InvalidArgument(faults)
+    if faults := _message_faults(message):
+        raise InvalidArgument({path.removeprefix("."): fault for path, fault in faults[:MAX_FAULTS]})
+
+
+def _message_faults(message: Message) -> list[Fault]:
+    checks, required = _checks(message.DESCRIPTOR)
+    present = dict(message.ListFields())
+    faults = [(f".{field.name}", "is required") for field in required if field not in present]
+    for field, value in present.items():
+        if (check := checks[field]) and (found := check(value)):
+            faults += _under(f".{field.name}", found)
+    return faults
+
+
+def _under(prefix: str, faults: Sequence[Fault]) -> list[Fault]:
+    return [(prefix + path, fault) for path, fault in faults[:MAX_FAULTS]]
 
 
 @functools.cache
-def _fields(descriptor: Any) -> tuple[dict[Any, _Field], list[str]]:
-    fields = {
-        field: _Field(field.name, rules_of(field), field.is_repeated, _is_map(field), _enum_values(field))
-        for field in descriptor.fields
-    }
-    return fields, [field.name for field in fields.values() if field.rules.required]
+def _checks(descriptor: Any) -> tuple[dict[Any, _Check | None], list[Any]]:
+    """Returns a check for each field that can be at fault, and the required fields. Reading a rule is slow."""
+    checks = {field: _field_check(field) for field in descriptor.fields}
+    return checks, [field for field in descriptor.fields if rules_of(field).required]
 
 
-def _is_map(field: Any) -> bool:
-    return bool(field.message_type and field.message_type.GetOptions().map_entry)
+def _field_check(field: Any) -> _Check | None:
+    rules, is_map = rules_of(field), bool(field.message_type and field.message_type.GetOptions().map_entry)
+    check = _value_check(field.message_type.fields_by_name["value"] if is_map else field, rules)
+    return functools.partial(_items_faults, check, rules.max_items, is_map) if field.is_repeated else check
 
 
-def _enum_values(field: Any) -> frozenset[int] | None:
-    enum = (field.message_type.fields_by_name["value"] if _is_map(field) else field).enum_type
-    return frozenset(enum.values_by_number) if enum else None
+def _value_check(field: Any, rules: options_pb2.Rules) -> _Check | None:
+    if field.message_type and field.message_type.full_name in _TIME_TYPES:
+        return _time_faults
+    if field.message_type:
+        return functools.partial(_sized_message_faults, rules.max_bytes) if rules.max_bytes else _message_faults
+    if field.type in (field.TYPE_STRING, field.TYPE_BYTES):
+        limits = rules.max_chars, rules.max_bytes, rules.format
+        return functools.partial(_text_faults, *limits) if any(limits) else None
+    known = frozenset(field.enum_type.values_by_number) if field.enum_type else None
+    low, high = (getattr(rules, name) if rules.HasField(name) else None for name in ("min", "max"))
+    return None if known is low is high is None else functools.partial(_number_faults, known, low, high)
 
 
-def _faults(message: Message, prefix: str) -> Iterator[Fault]:
-    fields, required = _fields(message.DESCRIPTOR)
-    present = {fields[descriptor].name: (fields[descriptor], value) for descriptor, value in message.ListFields()}
-    for name in required:
-        if name not in present:
-            yield prefix + name, "is required"
-    for name, (field, value) in present.items():
-        path = prefix + name
-        if not field.repeated:
-            yield from _value_faults(field, value, path)
-        elif 0 < field.rules.max_items < len(value):
-            yield path, f"has {len(value):,} items, and the limit is {field.rules.max_items:,}"
-        elif field.is_map:
-            is_id, fault = _FORMATS[options_pb2.FORMAT_ID]
-            for key, item in value.items():
-                if is_id(key):
-                    yield from _value_faults(field, item, f"{path}[{key}]")
-                else:
-                    yield path, f"keys {fault}"
-        else:
-            for index, item in enumerate(value):
-                yield from _value_faults(field, item, f"{path}[{index}]")
+def _items_faults(check: _Check | None, max_items: int, is_map: bool, items: Any) -> Sequence[Fault]:
+    if 0 < max_items < len(items):
+        return [("", f"has {len(items):,} items, and the limit is {max_items:,}")]
+    faults: list[Fault] = []
+    for key, item in items.items() if is_map else enumerate(items):
+        if is_map and not is_id(key):
+            faults += [] if _BAD_KEYS in faults else [_BAD_KEYS]
+        elif check and (found := check(item)):
+            faults += _under(f"[{key}]", found)
+            if len(faults) >= MAX_FAULTS:
+                break
+    return faults
 
 
-def _value_faults(field: _Field, value: Any, path: str) -> Iterator[Fault]:
-    if not isinstance(value, Message):
-        if fault := _text_fault(field.rules, value) if isinstance(value, str | bytes) else _number_fault(field, value):
-            yield path, fault
-    elif value.DESCRIPTOR.full_name in _TIME_TYPES:
-        time: Any = value
-        if not (0 <= time.seconds <= _MAX_SECONDS and 0 <= time.nanos < 10**9):
-            yield path, "is negative, or past the year 9999"
-    elif field.rules.max_bytes and value.ByteSize() > field.rules.max_bytes:
-        yield path, f"has {value.ByteSize():,} bytes, and the limit is {field.rules.max_bytes:,}"
-    else:
-        yield from _faults(value, f"{path}.")
+def _time_faults(time: Any) -> Sequence[Fault]:
+    is_valid = 0 <= time.seconds <= _MAX_SECONDS and 0 <= time.nanos < 10**9
+    return () if is_valid else [("", "is negative, or past the year 9999")]
 
 
-def _text_fault(rules: options_pb2.Rules, value: str | bytes) -> str | None:
-    if 0 < rules.max_chars < len(value):
-        return f"has {len(value):,} characters, and the limit is {rules.max_chars:,}"
-    if rules.max_bytes and (size := len(value.encode() if isinstance(value, str) else value)) > rules.max_bytes:
-        return f"has {size:,} bytes, and the limit is {rules.max_bytes:,}"
-    if rules.format and isinstance(value, str):
-        matches, fault = _FORMATS[rules.format]
-        return None if matches(value) else fault
-    return None
+def _sized_message_faults(max_bytes: int, message: Message) -> Sequence[Fault]:
+    if (size := message.ByteSize()) > max_bytes:
+        return [("", f"has {size:,} bytes, and the limit is {max_bytes:,}")]
+    return _message_faults(message)
 
 
-def _number_fault(field: _Field, value: float) -> str | None:
-    if field.enum_values is not None and value not in field.enum_values:
-        return f"has the unknown value {value}"
-    if field.rules.HasField("min") and value < field.rules.min:
-        return f"must be at least {field.rules.min:,}"
-    if field.rules.HasField("max") and value > field.rules.max:
-        return f"must be at most {field.rules.max:,}"
-    return None
+def _text_faults(max_chars: int, max_bytes: int, text_format: int, value: str | bytes) -> Sequence[Fault]:
+    if 0 < max_chars < len(value):
+        return [("", f"has {len(value):,} characters, and the limit is {max_chars:,}")]
+    if max_bytes and (size := len(value.encode() if isinstance(value, str) else value)) > max_bytes:
+        return [("", f"has {size:,} bytes, and the limit is {max_bytes:,}")]
+    if text_format and isinstance(value, str):
+        matches, fault = _FORMATS[text_format]
+        return () if matches(value) else [("", fault)]
+    return ()
+
+
+def _number_faults(known: frozenset[int] | None, low: int | None, high: int | None, value: float) -> Sequence[Fault]:
+    if known is not None and value not in known:
+        return [("", f"has the unknown value {value}")]
+    if low is not None and value < low:
+        return [("", f"must be at least {low:,}")]
+    if high is not None and value > high:
+        return [("", f"must be at most {high:,}")]
+    return ()

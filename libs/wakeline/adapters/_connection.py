@@ -1,6 +1,7 @@
 """Runs an adapter's plans through either kind of client, from blocking code or from an event loop."""
 
 import asyncio
+import functools
 import importlib
 import sys
 import threading
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 
 from wakeline import _sans_io
 from wakeline._client import AsyncClient, Client
-from wakeline._sans_io import Emit, Plan
+from wakeline._sans_io import Plan
 
 T = TypeVar("T")
 
@@ -63,20 +64,20 @@ class Connection:
         """Returns a plan's result. If a lock is given, it is held while the plan runs."""
         history = self._blocking_history()
         with lock.held() if lock else nullcontext():
-            return _sans_io.result(history, _emitting(plan))
+            return _sans_io.result(history, _sans_io.emitting(plan))
 
     async def run_async(self, plan: Plan[Any, T], lock: FifoLock | None = None) -> T:
         if isinstance(self.client, Client):
             return await asyncio.to_thread(self.run, plan, lock)
         async with lock.held_async() if lock else nullcontext():
-            return await _sans_io.result_async(self._batching_history, _emitting(plan))
+            return await _sans_io.result_async(self._batching_history, _sans_io.emitting(plan))
 
     def _blocking_history(self) -> Any:
         if not isinstance(self.client, Client):
             raise TypeError("A blocking call needs a wakeline.Client. With an AsyncClient, use the async methods.")
         return self.client.history
 
-    @property
+    @functools.cached_property
     def _batching_history(self) -> SimpleNamespace:
         client: Any = self.client
         return SimpleNamespace(**vars(client.history) | {"AppendEntries": client.append})
@@ -89,7 +90,3 @@ def current_run_id() -> str:
         return ""
     span = importlib.import_module("opentelemetry.trace").get_current_span().get_span_context()
     return f"{span.trace_id:032x}" if span.is_valid and span.trace_flags.sampled else ""
-
-
-def _emitting(plan: Plan[Any, T]) -> Plan[T, None]:
-    yield Emit([(yield from plan)])

@@ -17,9 +17,13 @@ from wakeline_chassis.retry import OUTAGE
 from wakeline_chassis.telemetry import metrics
 
 _BATCH = 200
+# A batch costs more than the call that emitted its event. So an event after a quiet spell is sent at once, and those
+# that follow within this time share a batch.
+_BETWEEN_BATCHES_SECONDS = 0.01
 
 # No cursor: one would skip an event whose transaction began early and committed late.
 _CLAIM = sa.select(outbox).order_by(outbox.c.create_time).limit(_BATCH).with_for_update(skip_locked=True)
+_DELETE = outbox.delete().where(outbox.c.tenant_id == sa.bindparam("tenant"), outbox.c.event_id == sa.bindparam("id"))
 
 
 class Relay:
@@ -37,6 +41,7 @@ class Relay:
         while True:
             try:
                 if await self._send_batch(channel, routed) < _BATCH:
+                    await asyncio.sleep(_BETWEEN_BATCHES_SECONDS)
                     await self._database.outbox_filled.wait()
             except DatabaseUnavailable:
                 await self._database.outbox_filled.wait(OUTAGE.longest)
@@ -46,8 +51,7 @@ class Relay:
             rows = (await connection.execute(_CLAIM)).all()
             confirmed, failure = await self._publish(channel, routed, rows)
             if confirmed:
-                keys = [(row.tenant_id, row.event_id) for row in confirmed]
-                await connection.execute(outbox.delete().where(sa.tuple_(*outbox.primary_key).in_(keys)))
+                await connection.execute(_DELETE, [{"tenant": row.tenant_id, "id": row.event_id} for row in confirmed])
         if failure:
             raise failure
         return len(rows)

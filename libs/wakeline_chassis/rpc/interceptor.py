@@ -2,10 +2,10 @@
 
 import asyncio
 import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import grpc
 from google.protobuf import message_factory
@@ -72,33 +72,30 @@ class Interceptor:
             raise StartupError(f"{method.full_name} is declared but not implemented.")
         request_type = message_factory.GetMessageClass(method.input_type)
         follows = method.GetOptions().Extensions[options_pb2.follows]
+        name, streams = method.full_name, method.server_streaming
 
         async def receive_request(caller: Caller, context: Any, hold: Hold) -> Message | bytes:
             encoded = await self.reader.receive(caller.tenant, context)
             hold(len(encoded))
             return encoded if self.foreign_roles else _decode(request_type, encoded)
 
-        @asynccontextmanager
-        async def admit_call(context: Any) -> AsyncIterator[tuple[Message | bytes, Caller]]:
+        async def serve(context: Any) -> bytes | None:
             headers = {key: value for key, value in context.invocation_metadata() if isinstance(value, str)}
-            with instrument_call(method.full_name, headers):
+            with instrument_call(name, headers):
                 caller = await self.authenticate(headers)
                 access.check(caller)
                 with self.admission.admit(caller.tenant, follows=follows) as hold:
-                    yield await receive_request(caller, context, hold), caller
-
-        async def unary(context: Any) -> Any:
-            async with admit_call(context) as call:
-                return (await handle(*call)).SerializeToString()
-
-        async def streaming(context: Any) -> None:
-            async with admit_call(context) as (request, caller), aclosing(handle(request, caller)) as responses:
-                await self.streams.send(responses, context, caller, follows=follows)
+                    answer = handle(await receive_request(caller, context, hold), caller)
+                    if not streams:
+                        return cast("Message", await answer).SerializeToString()
+                    async with aclosing(answer):
+                        await self.streams.send(answer, context, caller, follows=follows)
+            return None
 
         # On the wire these equal the unary-request kinds, for which gRPC would buffer a request before authentication.
-        if method.server_streaming:
-            return grpc.stream_stream_rpc_method_handler(with_status(streaming))
-        return grpc.stream_unary_rpc_method_handler(with_status(unary))
+        if streams:
+            return grpc.stream_stream_rpc_method_handler(with_status(serve))
+        return grpc.stream_unary_rpc_method_handler(with_status(serve))
 
 
 def _decode(request_type: type[Message], encoded: bytes) -> Message:

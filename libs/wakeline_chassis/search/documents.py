@@ -136,7 +136,7 @@ async def add(tx: Transaction, texts: Mapping[Item, Sequence[Text]], tags: Mappi
         return
     last_ids = dict(map(tuple, await tx.fetch(_LAST_IDS, days=list({postings.day_of(text.time) for _, text in new}))))
 
-    def number_and_invert() -> tuple[list[Document], dict[postings.Key, bytes]]:
+    def number_and_split() -> tuple[list[Document], list[tuple[int, set[str]]]]:
         added, terms_by_document = [], []
         for item, text in new:
             if terms := terms_of(fold(text.content)):
@@ -145,11 +145,11 @@ async def add(tx: Transaction, texts: Mapping[Item, Sequence[Text]], tags: Mappi
                 terms.update(tags[item.source_id], () if text.is_copy else [ORIGINAL])
                 added.append(Document(last_ids[day], *item, text.key, text.time))
                 terms_by_document.append((last_ids[day], terms))
-        return added, postings.invert(terms_by_document)
+        return added, terms_by_document
 
-    added, inverted = await asyncio.to_thread(number_and_invert)
+    added, terms_by_document = await asyncio.to_thread(number_and_split)
     await _insert(tx, added, tags)
-    await postings.add(tx, inverted)
+    await postings.add(tx, terms_by_document)
 
 
 async def retag(tx: Transaction, tags: Mapping[str, Sequence[str]]) -> bool:
@@ -158,7 +158,7 @@ async def retag(tx: Transaction, tags: Mapping[str, Sequence[str]]) -> bool:
     rows = await tx.fetch(_TAKE_STALE, sources=list(tags), tags=joined, limit=_DOCUMENTS_PER_BATCH)
     old = ((row["document_id"], row["tags"].split("\n")) for row in rows if row["tags"])
     await postings.remove(tx, postings.invert(old))
-    await postings.add(tx, postings.invert((row["document_id"], tags[row["source_id"]]) for row in rows))
+    await postings.add(tx, ((row["document_id"], tags[row["source_id"]]) for row in rows))
     await _insert(tx, [Document._make(row[:5]) for row in rows], tags)
     return len(rows) < _DOCUMENTS_PER_BATCH
 

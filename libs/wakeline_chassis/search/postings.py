@@ -17,16 +17,21 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SLOT_BITS = 12
 DAY_BITS = 32
 _SLOT_MASK = 2**SLOT_BITS - 1
-_ROWS_PER_STATEMENT = 20_000
+_CHARACTERS_PER_STATEMENT = 2**18
 _FIRST_BUCKETS, _MOST_BUCKETS = 4, 64
 
 # A term and a bucket.
 Key = tuple[str, int]
 
+# Takes slots with their bucket and their terms, one to a line. Grouping them here leaves the service's process free.
 _APPEND = Statement("""
     INSERT INTO search_postings (tenant_id, term, bucket, slots)
-    SELECT CAST(:tenant AS text), *
-    FROM unnest(CAST(:terms AS text[]), CAST(:buckets AS bigint[]), CAST(:slots AS bytea[]))
+    SELECT CAST(:tenant AS text), term, bucket, string_agg(slots, '') FROM (
+        SELECT string_to_table(terms, chr(10)) COLLATE "C" AS term, bucket, slots
+        FROM unnest(CAST(:terms AS text[]), CAST(:buckets AS bigint[]), CAST(:slots AS bytea[]))
+            AS given (terms, bucket, slots)
+    ) AS posted
+    GROUP BY term, bucket ORDER BY term, bucket
     ON CONFLICT (tenant_id, term, bucket) DO UPDATE SET slots = search_postings.slots || excluded.slots
 """)
 # LIMIT forces one index lookup for each key, whatever the table's statistics say.
@@ -99,13 +104,26 @@ def invert(terms_by_document: Iterable[tuple[int, Iterable[str]]]) -> dict[Key, 
         slot, slots = pack([document_id]), buckets[document_id >> SLOT_BITS]
         for term in terms:
             slots[term] += slot
-    return {(term, bucket): bytes(slots[term]) for bucket, slots in buckets.items() for term in sorted(slots)}
+    return {(term, bucket): bytes(slots[term]) for bucket, slots in buckets.items() for term in slots}
 
 
-async def add(tx: Transaction, postings: Mapping[Key, bytes]) -> None:
-    rows = ((*key, slots) for key, slots in postings.items())
-    while some := list(itertools.islice(rows, _ROWS_PER_STATEMENT)):
-        terms, buckets, slots = zip(*some, strict=True)
+async def add(tx: Transaction, terms_by_document: Iterable[tuple[int, Iterable[str]]]) -> None:
+    await _append(tx, (("\n".join(terms), each >> SLOT_BITS, pack([each])) for each, terms in terms_by_document))
+
+
+async def _append(tx: Transaction, rows: Iterable[tuple[str, int, bytes]]) -> None:
+    some, characters = [], 0
+    for row in rows:
+        some.append(row)
+        if (characters := characters + len(row[0])) >= _CHARACTERS_PER_STATEMENT:
+            await _send(tx, some)
+            some, characters = [], 0
+    await _send(tx, some)
+
+
+async def _send(tx: Transaction, rows: Sequence[tuple[str, int, bytes]]) -> None:
+    if rows:
+        terms, buckets, slots = zip(*rows, strict=True)
         await tx.fetch(_APPEND, terms=terms, buckets=buckets, slots=slots)
 
 
@@ -113,8 +131,8 @@ async def remove(tx: Transaction, postings: Mapping[Key, bytes]) -> None:
     if postings:
         terms, buckets = zip(*postings, strict=True)
         rows = await tx.fetch(_TAKE, terms=terms, buckets=buckets)
-        kept = {(term, bucket): _without(slots, postings[term, bucket]) for term, bucket, slots in rows}
-        await add(tx, {key: slots for key, slots in kept.items() if slots})
+        kept = ((term, bucket, _without(slots, postings[term, bucket])) for term, bucket, slots in rows)
+        await _append(tx, (row for row in kept if row[2]))
 
 
 async def sweep(tx: Transaction, bucket: int, removed: bytes) -> None:

@@ -83,12 +83,13 @@ def terms_of(folded: str) -> set[str]:
     for piece in _slices(folded):
         if BAR in piece:
             terms.update(map("".join, _ADJACENT_CHARACTERS.findall(piece)))
-        for compound in set(piece.replace(BAR, SPACE).split(SPACE)):
-            if JOINER in compound:
-                parts = [part for part in compound.split(JOINER) if part]
-                terms.update(term[:_TERM_CHARACTERS] for term in (*parts, *map(JOINER.join, itertools.pairwise(parts))))
-            elif compound:
-                terms.add(compound[:_TERM_CHARACTERS])
+        compounds = set(piece.replace(BAR, SPACE).split(SPACE)) - {""}
+        # Most are plain words, which are terms as they are.
+        others = [each for each in compounds if JOINER in each or len(each) > _TERM_CHARACTERS]
+        terms |= compounds.difference(others)
+        for compound in others:
+            parts = [part for part in compound.split(JOINER) if part]
+            terms.update(term[:_TERM_CHARACTERS] for term in (*parts, *map(JOINER.join, itertools.pairwise(parts))))
         if len(terms) >= MAX_TERMS_PER_TEXT:
             break
     return terms

@@ -1,5 +1,6 @@
 """Tracing, metrics and logging for each call to a gRPC or HTTP endpoint."""
 
+import functools
 import math
 import time
 from collections.abc import Iterator, Mapping
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 
 import structlog
 from opentelemetry.trace import SpanKind
+from prometheus_client import Counter, Histogram
 
 from wakeline_chassis.errors import DomainError, Overloaded
 from wakeline_chassis.telemetry import logs, metrics, traces
@@ -36,8 +38,14 @@ def instrument_call(method: str, headers: Mapping[str, str]) -> Iterator[None]:
             status = "INTERNAL"
             raise logs.unexpected(error) from None
         finally:
-            metrics.CALLS.labels(method, status).inc()
-            metrics.CALL_SECONDS.labels(method).observe(time.perf_counter() - started)
+            calls, seconds = _metrics_of(method, status)
+            calls.inc()
+            seconds.observe(time.perf_counter() - started)
+
+
+@functools.cache
+def _metrics_of(method: str, status: str) -> tuple[Counter, Histogram]:
+    return metrics.CALLS.labels(method, status), metrics.CALL_SECONDS.labels(method)
 
 
 def _may_log_overload(method: str, now: float) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -28,8 +28,14 @@ def configure(service: str) -> None:
     trace.set_tracer_provider(provider)
 
 
+def span(name: str, kind: trace.SpanKind, traceparent: str = "") -> AbstractContextManager[None]:
+    # With tracing off and no trace to pass on, a span would do nothing, slowly.
+    is_needed = traceparent or not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    return _span(name, kind, traceparent) if is_needed else nullcontext()
+
+
 @contextmanager
-def span(name: str, kind: trace.SpanKind, traceparent: str = "") -> Iterator[None]:
+def _span(name: str, kind: trace.SpanKind, traceparent: str) -> Iterator[None]:
     parent = _propagator.extract({"traceparent": traceparent}) if traceparent else None
     # The SDK would record an exception's text, which may quote a user.
     with _tracer.start_as_current_span(

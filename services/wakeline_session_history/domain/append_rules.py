@@ -1,10 +1,8 @@
 """Validates new entries, assigns their positions, and recognizes a repeated append."""
 
-import copy
 import hashlib
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
@@ -13,7 +11,7 @@ from google.protobuf.message import Message
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline_chassis import entry_validation
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_chassis.protobuf_conversion import digest
+from wakeline_chassis.protobuf_conversion import digest, set_time
 from wakeline_session_history.domain.errors import EntryExists
 from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.large_content import Chunk, move_out_large_parts
@@ -27,8 +25,7 @@ class NewEntry(NamedTuple):
     digest: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class PlacedEntry:
+class PlacedEntry(NamedTuple):
     """An entry, its position, and the transcript's summary after it. A fork or a rewind resumes from that summary."""
 
     tree_id: uuid.UUID
@@ -79,11 +76,12 @@ def assign_positions(
     for index, new in enumerate(entries):
         if new.sent.summary_end_position > head.position:
             raise InvalidArgument({f"entries[{index}].summary_end_position": "must be before the summary"})
-        entry = copy.copy(new.sent)
+        entry = Entry()
+        entry.CopyFrom(new.sent)
         entry.written_by = entry.written_by or writer
         head = head.advance(entry, session.segment_id)
         if not entry.HasField("create_time"):
-            entry.create_time.FromDatetime(now)
+            set_time(entry.create_time, now)
         placed.append(
             PlacedEntry(session.tree_id, entry, new.digest, head, move_out_large_parts(entry, head.checkpoint))
         )

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from wakeline._entry_text_and_media import text_of
@@ -51,11 +50,10 @@ class Preview(NamedTuple):
         return cls(entry.position, text, len(text) < len(whole))
 
 
-@dataclass(frozen=True, slots=True)
-class Head:
+class Head(NamedTuple):
     checkpoint: Checkpoint = START
     entry_count: int = 0
-    preview: Preview = Preview()  # noqa: RUF009
+    preview: Preview = Preview()
     summary_position: int = 0
     open_calls: Sequence[OpenCall] = ()
 
@@ -71,21 +69,21 @@ class Head:
         checkpoint = Checkpoint(segment_id, self.position + 1)
         entry.position, entry.checkpoint_id = checkpoint.position, str(checkpoint)
         counts = entry.kind != entry_pb2.ENTRY_KIND_CONTINUATION
-        head = replace(self, checkpoint=checkpoint, entry_count=self.entry_count + counts)
+        head = Head(checkpoint, self.entry_count + counts, self.preview, self.summary_position, self.open_calls)
         match entry.kind:
             case entry_pb2.ENTRY_KIND_USER if (preview := Preview.of(entry)).text:
-                return replace(head, preview=preview)
+                return head._replace(preview=preview)
             case entry_pb2.ENTRY_KIND_SUMMARY:
-                return replace(head, summary_position=entry.position)
+                return head._replace(summary_position=entry.position)
             case entry_pb2.ENTRY_KIND_TOOL_CALL:
                 if len(self.open_calls) >= MAX_OPEN_CALLS:
                     raise TooManyOpenCalls(MAX_OPEN_CALLS)
-                return replace(head, open_calls=(*self.open_calls, OpenCall.of(entry)))
+                return head._replace(open_calls=(*self.open_calls, OpenCall.of(entry)))
             case entry_pb2.ENTRY_KIND_TOOL_RESULT if call := self._answered_by(entry.tool_call.call_id):
                 entry.tool_call.call_position, entry.tool_call.call_turn_id = call.position, call.turn_id
                 entry.tool_call.name = entry.tool_call.name or call.name
                 entry.turn_id, entry.input_id = entry.turn_id or call.turn_id, entry.input_id or call.input_id
-                return replace(head, open_calls=tuple(other for other in self.open_calls if other is not call))
+                return head._replace(open_calls=tuple(other for other in self.open_calls if other is not call))
         return head
 
     def _answered_by(self, call_id: str) -> OpenCall | None:

@@ -2,9 +2,8 @@
 
 import uuid
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from wakeline._replay_sessions import REPLAY_LABEL
 from wakeline.history.v1 import session_pb2
@@ -21,8 +20,8 @@ from wakeline_session_history.domain.truncation import shorten
 _AUTOMATIC_NAME_CHARACTERS = 80
 
 
-@dataclass(frozen=True, slots=True)
-class Session:
+# A tuple, because each append makes two of these, and a frozen dataclass is slow to make.
+class Session(NamedTuple):
     session_id: str
     owner: str
     name: str
@@ -79,10 +78,10 @@ class Session:
 
     def with_changes(self, now: datetime, **changes: Any) -> Self:
         # A transaction that waited for the lock may have begun before the one that held it.
-        return replace(self, revision=self.revision + 1, update_time=max(now, self.update_time), **changes)
+        return self._replace(revision=self.revision + 1, update_time=max(now, self.update_time), **changes)
 
     def opened_with(self, first: Preview) -> Self:
-        return replace(self, opening=_one_line(first))
+        return self._replace(opening=_one_line(first))
 
     def moved_to(self, head: Head, now: datetime) -> Self:
         """Moves the head, for a rewind. It starts a new segment, because the later entries stay in the old one."""

@@ -33,7 +33,9 @@ def boundary(data: bytes, limit: int) -> int:
 
 def shorten(text: str, *, characters: int) -> str:
     """Truncates text to at most this many code points, without splitting a character."""
-    data = text[: characters + 1].encode()
+    if (start := text[: characters + 1]).isascii():
+        return start[:characters]
+    data = start.encode()
     return data[: boundary(data, len(text[:characters].encode()))].decode()
 
 

@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Sequence
 from typing import Any
 
-from wakeline_chassis.database.transaction import Query, Statement, Transaction
+from wakeline_chassis.database.transaction import Query, Transaction
 from wakeline_session_history.domain.append_rules import EntryUse, PlacedEntry
 from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import entries
-from wakeline_session_history.store.bulk import arrays, update_by_key
+from wakeline_session_history.store.bulk import arrays, insert_arrays, update_by_key
 from wakeline_session_history.store.sessions import head_columns
+from wakeline_session_history.store.tables import entries as entries_table
 from wakeline_session_history.store.tables import sessions
 
 IdInTree = tuple[uuid.UUID, str]
@@ -32,25 +33,7 @@ _USES = Query(
     ) AS used
     """
 )
-_INSERT_ENTRIES = Statement(
-    """
-    INSERT INTO entries (
-        tenant_id, segment_id, position, entry_count, preview_position, summary_position, open_positions,
-        tree_id, kind, entry_id, digest, body
-    )
-    SELECT CAST(:tenant AS text), segment_id, position, entry_count, preview_position, summary_position,
-        CAST(open_positions AS bigint[]), tree_id, kind, entry_id, digest, body
-    FROM unnest(
-        CAST(:e_segment_id AS uuid[]), CAST(:e_position AS bigint[]), CAST(:e_entry_count AS bigint[]),
-        CAST(:e_preview_position AS bigint[]), CAST(:e_summary_position AS bigint[]),
-        CAST(:e_open_positions AS text[]), CAST(:e_tree_id AS uuid[]), CAST(:e_kind AS smallint[]),
-        CAST(:e_entry_id AS text[]), CAST(:e_digest AS bytea[]), CAST(:e_body AS bytea[])
-    ) AS new (
-        segment_id, position, entry_count, preview_position, summary_position, open_positions,
-        tree_id, kind, entry_id, digest, body
-    )
-    """
-)
+_INSERT_ENTRIES = insert_arrays(entries_table, "e")
 _UPDATE_HEADS = update_by_key(sessions, "s", *head_columns(Head()), "revision", "update_time", "opening", "keywords")
 
 

@@ -24,7 +24,7 @@ from wakeline_session_history.store import retention_holds, session_activity
 from wakeline_session_history.store.bulk import arrays, update_by_key
 from wakeline_session_history.store.tables import aliases, labels, sessions
 
-_PLAIN = [name for name in Session.__dataclass_fields__ if name in sessions.c]
+_PLAIN = [name for name in Session._fields if name in sessions.c]
 _LIVE = sessions.c.delete_time.is_(None)
 # An upper bound on the bytes of a listed session's ids, automatic name, times and protobuf framing.
 _FIXED_BYTES = 1820

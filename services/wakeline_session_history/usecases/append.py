@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from wakeline.history.v1.events_pb2 import EntriesAppended
 from wakeline.history.v1.state_pb2 import SharedStateValue, StateValue
@@ -110,7 +110,7 @@ class _AppendGroup:
         )
         if append.branch_from is not None:
             # The branch and its entries are one change, and so one revision.
-            session = replace(await move_head(self.tx, session, append.branch_from), revision=session.revision)
+            session = (await move_head(self.tx, session, append.branch_from))._replace(revision=session.revision)
         placed = assign_positions(session, append.entries, self.tx.now, append.caller.user_other_than(session.owner))
         head = placed[-1].head if placed else session.head
         changed = session.with_changes(self.tx.now, head=head)

@@ -2,7 +2,6 @@
 
 import copy
 import uuid
-from dataclasses import replace
 
 from wakeline._replay_sessions import REPLAY_LABEL
 from wakeline.history.v1 import session_pb2
@@ -49,8 +48,7 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
     settings.MergeFrom(request.settings)
     is_reassigned = request.owner or (request.owned_by_caller and tx.caller.user)
     owner = tx.caller.owner_for(request.owner) if is_reassigned else source.owner
-    branch = replace(
-        _new(tx, request, owner),
+    branch = _new(tx, request, owner)._replace(
         settings=settings,
         tree_id=source.tree_id,
         source_session_id=source.session_id,
@@ -62,7 +60,7 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
     )
     # Providers refuse a call that has no result, and running it would repeat a side effect.
     if closing := assign_positions(branch, validate([call.not_executed() for call in head.open_calls]), tx.now):
-        branch = replace(branch, head=closing[-1].head)
+        branch = branch._replace(head=closing[-1].head)
     # All reads come before the first write, as an optimistic transaction needs.
     depth, has_state = await segments.depth_after(tx, head.checkpoint), await state.exists(tx, source)
 
