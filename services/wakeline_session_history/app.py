@@ -14,7 +14,7 @@ from wakeline_session_history.api.servicer import SERVICE, SessionHistoryService
 from wakeline_session_history.settings import HistorySettings
 from wakeline_session_history.store import retention_holds, sessions, tables
 from wakeline_session_history.usecases.add_titles import TITLES, add_titles
-from wakeline_session_history.usecases.append import append_all
+from wakeline_session_history.usecases.append import append_all, append_alone
 from wakeline_session_history.usecases.delete_session import PURGE, expire, purge
 from wakeline_session_history.usecases.erase_user import erase_user
 from wakeline_session_history.usecases.search_entries import EntryCorpus
@@ -23,13 +23,16 @@ MAX_REQUEST_BYTES = 40 * 2**20
 
 
 async def wire(host: Host, settings: HistorySettings) -> None:
-    emit_events = settings.emit_entries_appended
-    appends = GroupCommit(host.database, partial(append_all, emit_events=emit_events), optimistic=True)
+    options = {"emit_events": settings.emit_entries_appended, "compress": settings.compress_entries}
+    appends = GroupCommit(host.database, partial(append_all, **options), optimistic=True)
     changes = ChangeNotifier(host.database, host.share_wakeups(), "session", sessions.revisions)
     host.resources.push_async_callback(appends.close)
     host.resources.push_async_callback(changes.close)
 
-    host.serve(SERVICE, SessionHistoryServicer(host.database, appends, changes, host.admission, emit_events))
+    host.serve(
+        SERVICE,
+        SessionHistoryServicer(host.database, appends, changes, host.admission, partial(append_alone, **options)),
+    )
     host.consume({RetentionHoldsChanged: retention_holds.save})
     corpus = EntryCorpus()
     host.serve_search(corpus)

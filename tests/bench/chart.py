@@ -7,6 +7,7 @@ from tests.bench.measurements import brief
 
 ROWS = (
     "append",
+    "append: a client each",
     "append-one",
     "read",
     "read: again",

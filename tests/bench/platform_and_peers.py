@@ -17,6 +17,7 @@ from tests.bench.measurements import Skipped
 from tests.support.local_platform import Platform
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
+from tests.support.waiting import eventually
 from wakeline_sandbox.client import SandboxClient
 
 HERE = Path(__file__).parent
@@ -81,6 +82,10 @@ def environment(peer, python=sys.executable):
         subprocess.run([*pip, "install", "--quiet", "--requirement", wanted], check=True)
         installed.write_text(wanted.read_text())
     return folder
+
+
+def wait_until_indexed(url):
+    eventually(lambda: not sql(url, "SELECT FROM session_history.search_queue LIMIT 1"), timeout=600)
 
 
 def stored_bytes(url, schema, like="%"):

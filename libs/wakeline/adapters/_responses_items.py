@@ -74,7 +74,7 @@ def to_item(entry: Entry) -> Any:
             holder = item
             for key in path[:-1]:
                 holder = holder[key]
-            holder[path[-1]] = _value(parts[index])
+            holder[path[-1]] = parts[index].text or _value(parts[index])
     return item
 
 

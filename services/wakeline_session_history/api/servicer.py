@@ -1,14 +1,14 @@
 """Implements the RPCs of `SessionHistoryService`."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import partial
 
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.group_commit import GroupCommit
+from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import DomainError, InvalidArgument, Overloaded, Unavailable
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
@@ -19,7 +19,7 @@ from wakeline_session_history.domain.large_content import split_into_chunks
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.store import run_entries, sessions, shared_state
 from wakeline_session_history.usecases import create_and_fork, read, read_state, update_and_rewind
-from wakeline_session_history.usecases.append import Append, append_alone
+from wakeline_session_history.usecases.append import Append
 from wakeline_session_history.usecases.delete_session import delete
 from wakeline_session_history.usecases.render import render
 from wakeline_session_history.usecases.render_cache import RenderCache
@@ -34,7 +34,7 @@ class SessionHistoryServicer:
     appends: GroupCommit[Append, Checkpoint]
     changes: ChangeNotifier
     admission: Admission
-    emit_events: bool
+    append_alone: Callable[[Transaction, Append], Awaitable[Checkpoint]]
     renderings: RenderCache = field(default_factory=RenderCache)
 
     async def CreateSession(self, request: pb.CreateSessionRequest, caller: Caller) -> pb.CreateSessionResponse:
@@ -150,8 +150,7 @@ class SessionHistoryServicer:
             size = append.size_bytes + sum(len(each.value) for each in append.state)
             head = await self.appends.submit(append.caller.tenant, append, size=size)
         else:
-            apply = partial(append_alone, emit_events=self.emit_events)
-            head = await self.database.run_optimistically(append.caller, apply, append)
+            head = await self.database.run_optimistically(append.caller, self.append_alone, append)
         self.changes.announce(append.caller.tenant, append.session_id)
         response = pb.AppendEntriesResponse(head_position=head.position, checkpoint_id=str(head))
         if append.expected_revision:

@@ -13,6 +13,7 @@ from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import entries
 from wakeline_session_history.store.bulk import arrays, insert_arrays, update_by_key
+from wakeline_session_history.store.entry_compression import compressed
 from wakeline_session_history.store.sessions import head_columns
 from wakeline_session_history.store.tables import entries as entries_table
 from wakeline_session_history.store.tables import sessions
@@ -49,18 +50,24 @@ async def uses(tx: Transaction, ids: Collection[IdInTree]) -> defaultdict[IdInTr
 
 
 async def write(
-    tx: Transaction, placed: Sequence[PlacedEntry], changed: Collection[Session] = (), *, opened: Container[str] = ()
+    tx: Transaction,
+    placed: Sequence[PlacedEntry],
+    changed: Collection[Session] = (),
+    *,
+    opened: Container[str] = (),
+    compress: bool = False,
 ) -> None:
     """Stores entries, and the heads of sessions that the transaction has locked. Those `opened` also get a title."""
     statements = [_INSERT_ENTRIES] * bool(placed) + [_UPDATE_HEADS] * bool(changed)
     if statements:
+        rows = [_entry(each, compress=compress) for each in placed]
         heads = [_head(each, is_opened=each.session_id in opened) for each in changed]
-        await tx.write(*statements, **arrays("e", [_entry(each) for each in placed]), **arrays("s", heads))
+        await tx.write(*statements, **arrays("e", rows), **arrays("s", heads))
         await entries.insert_chunks(tx, [chunk for each in placed for chunk in each.chunks])
 
 
-def _entry(placed: PlacedEntry) -> dict[str, Any]:
-    head = placed.head
+def _entry(placed: PlacedEntry, *, compress: bool) -> dict[str, Any]:
+    head, encoded = placed.head, placed.entry.SerializeToString()
     return {
         "segment_id": head.checkpoint.segment_id,
         "position": head.position,
@@ -73,7 +80,8 @@ def _entry(placed: PlacedEntry) -> dict[str, Any]:
         "kind": placed.entry.kind,
         "entry_id": placed.entry.entry_id,
         "digest": placed.digest,
-        "body": placed.entry.SerializeToString(),
+        "body": compressed(encoded) if compress else encoded,
+        "entry_bytes": len(encoded),
     }
 
 

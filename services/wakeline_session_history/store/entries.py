@@ -13,8 +13,11 @@ from wakeline_chassis.database.keyset_pagination import MAX_PAGE_BYTES
 from wakeline_chassis.database.transaction import Query, Transaction
 from wakeline_session_history.domain.large_content import Chunk, ContentId
 from wakeline_session_history.domain.segment_tree import Checkpoint, SegmentRange
+from wakeline_session_history.store.entry_compression import decompressed
 from wakeline_session_history.store.tables import chunks, entries
 
+# `octet_length` reads only a header, so large bodies past a page's budget are not loaded.
+ENTRY_BYTES = "coalesce(entry_bytes, octet_length(body))"
 # The rows to delete in one statement, so that erasing a long session never hits the statement timeout.
 _ERASED_PER_BATCH = {chunks: 200, entries: 5000}
 
@@ -31,15 +34,15 @@ class HeadSnapshot:
 
 
 def _page_query(direction: str, only: str = "true") -> Query:
-    # Each range is one index scan. `octet_length` reads only a header, so bodies past the budget are not loaded.
+    # Each range is one index scan.
     return Query(
         f"""
         SELECT body FROM (
-            SELECT position, body, sum(octet_length(body) + 4) OVER (ORDER BY position {direction} ROWS
+            SELECT position, body, sum({ENTRY_BYTES} + 4) OVER (ORDER BY position {direction} ROWS
                 UNBOUNDED PRECEDING) AS page_bytes
             FROM unnest(CAST(:segments AS uuid[]), CAST(:firsts AS bigint[]), CAST(:lasts AS bigint[]))
                 AS span (segment_id, first, last), LATERAL (
-                SELECT position, body FROM entries
+                SELECT position, body, entry_bytes FROM entries
                 WHERE tenant_id = :tenant AND segment_id = span.segment_id
                     AND position BETWEEN span.first AND span.last AND {only}
                 ORDER BY position {direction} LIMIT :limit
@@ -115,8 +118,9 @@ async def _read(
         return found
     segments, firsts, lasts = map(list, zip(*ranges, strict=True))
     rows = await tx.fetch(statement, segments=segments, firsts=firsts, lasts=lasts, limit=limit, budget=budget)
+    add = found.entries.add
     for (body,) in rows:
-        found.entries.add().MergeFromString(body)
+        add().MergeFromString(decompressed(body))
     return found
 
 

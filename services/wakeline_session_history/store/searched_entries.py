@@ -7,6 +7,8 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_session_history.domain.segment_readers import WrittenSegment
 from wakeline_session_history.domain.segment_tree import Checkpoint
+from wakeline_session_history.store.entries import ENTRY_BYTES
+from wakeline_session_history.store.entry_compression import decompressed
 
 _CHECKPOINTS_AFTER = Statement(
     """
@@ -15,22 +17,22 @@ _CHECKPOINTS_AFTER = Statement(
     ORDER BY segment_id, position LIMIT :limit
     """
 )
-# `octet_length` reads only a header, so bodies past the budget are not loaded. A range with an order selects the key.
+# A range with an order selects the key.
 _BODIES = Statement(
-    """
+    f"""
     SELECT body FROM (
-        SELECT rank, body, sum(octet_length(body)) OVER (
+        SELECT rank, body, sum({ENTRY_BYTES}) OVER (
             ORDER BY rank ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS bytes_before
         FROM unnest(CAST(:segments AS uuid[]), CAST(:positions AS bigint[])) WITH ORDINALITY AS wanted (id, at, rank)
         LEFT JOIN LATERAL (
-            SELECT body FROM entries
+            SELECT body, entry_bytes FROM entries
             WHERE tenant_id = :tenant AND segment_id = wanted.id AND position BETWEEN wanted.at AND wanted.at
             ORDER BY position LIMIT 1
         ) AS entry ON true
     ) AS sized
     WHERE coalesce(bytes_before, 0) < :budget ORDER BY rank
-    """
+    """  # noqa: S608
 )
 
 
@@ -61,7 +63,7 @@ async def first_entries(tx: Transaction, checkpoints: Sequence[Checkpoint], max_
     """Returns the entries at the first checkpoints, until they pass `max_bytes`. A deleted entry is None."""
     segments, positions = zip(*checkpoints, strict=True)
     rows = await tx.fetch(_BODIES, segments=segments, positions=positions, budget=max_bytes)
-    return [None if body is None else Entry.FromString(body) for (body,) in rows]
+    return [None if body is None else Entry.FromString(decompressed(body)) for (body,) in rows]
 
 
 async def segments(tx: Transaction, segment_ids: Collection[uuid.UUID]) -> list[WrittenSegment]:

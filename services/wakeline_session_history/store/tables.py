@@ -119,8 +119,10 @@ entries = tenant_table(
     column("kind", sa.SmallInteger),
     column("entry_id", ID),
     column("digest", sa.LargeBinary),
-    # The whole encoded `Entry`, so that a page can be sent without rebuilding each entry.
-    column("body", Proto(entry_pb2.Entry)),
+    # The whole encoded `Entry`, so that a page can be sent without rebuilding each entry. It may be compressed.
+    column("body", sa.LargeBinary),
+    # The size of the encoded `Entry`. Null in the rows of release 0.1.0, which are not compressed.
+    column("entry_bytes", sa.Integer, nullable=True),
     # Indexed by tree, so that one lookup finds an id in a fork's own entries and in all that it inherits.
     sa.Index("entries_by_id", "tenant_id", "tree_id", "entry_id", "segment_id", unique=True),
     # System entries are rendered even if they precede the window, so they must be found without a scan.

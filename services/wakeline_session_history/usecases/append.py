@@ -42,21 +42,23 @@ class Append:
         return self.branch_from is None and not self.shared_state
 
 
-async def append_alone(tx: Transaction, append: Append, *, emit_events: bool) -> Checkpoint:
+async def append_alone(tx: Transaction, append: Append, *, emit_events: bool, compress: bool) -> Checkpoint:
     """Applies any append in its caller's own transaction, which a rejection rolls back."""
-    (outcome,) = await append_all(tx, [append], emit_events=emit_events)
+    (outcome,) = await append_all(tx, [append], emit_events=emit_events, compress=compress)
     if isinstance(outcome, DomainError):
         raise outcome
     return outcome
 
 
-async def append_all(tx: Transaction, group: Sequence[Append], *, emit_events: bool) -> list[Checkpoint | DomainError]:
+async def append_all(
+    tx: Transaction, group: Sequence[Append], *, emit_events: bool, compress: bool = True
+) -> list[Checkpoint | DomainError]:
     entry_ids = defaultdict[str, list[str]](list)
     for append in group:
         entry_ids[append.session_id] += (new.sent.entry_id for new in append.entries)
     locked, may_be_used = await sessions.lock_for_append(tx, entry_ids)
     ids = {(s.tree_id, each) for s in locked.values() for each in entry_ids[s.session_id]} if may_be_used else ()
-    pending = _AppendGroup(tx, locked, await appends.uses(tx, ids), emit_events)
+    pending = _AppendGroup(tx, locked, await appends.uses(tx, ids), emit_events, compress)
     outcomes: list[Checkpoint | DomainError] = []
     for append in group:
         try:
@@ -75,6 +77,7 @@ class _AppendGroup:
     locked: dict[str, Session]
     uses: defaultdict[appends.IdInTree, list[EntryUse]]
     emit_events: bool
+    compress: bool
     changed: dict[str, Session] = field(default_factory=dict)
     placed: list[PlacedEntry] = field(default_factory=list)
     values: list[PlacedValue] = field(default_factory=list)
@@ -83,7 +86,7 @@ class _AppendGroup:
     opened: set[str] = field(default_factory=set)
 
     async def write(self) -> None:
-        await appends.write(self.tx, self.placed, self.changed.values(), opened=self.opened)
+        await appends.write(self.tx, self.placed, self.changed.values(), opened=self.opened, compress=self.compress)
         await state.write(self.tx, self.values)
         await run_entries.write(self.tx, self.last_of_runs)
         self.opened.clear()

@@ -6,6 +6,8 @@ import statistics
 import string
 import time
 import uuid
+from collections import defaultdict
+from functools import partial
 
 from stdio_rpc import answer
 
@@ -16,12 +18,14 @@ class Wakeline:
     def __init__(self, home, token):
         import wakeline
 
-        self._client = wakeline.AsyncClient(home=home, token=token)
+        self._connect = partial(wakeline.AsyncClient, home=home, token=token)
+        self._client, self._own_clients = self._connect(), defaultdict(self._connect)
 
-    def session(self, name):
+    def session(self, name, writer=None):
+        """A numbered writer has a client of its own, so its appends are batched with no other's."""
         from wakeline.adapters.openai_agents import WakelineSession
 
-        return WakelineSession(name, self._client)
+        return WakelineSession(name, self._client if writer is None else self._own_clients[writer])
 
     async def fork(self, source, target):
         from wakeline.history.v1.service_pb2 import ForkSessionRequest
@@ -33,6 +37,14 @@ class Wakeline:
         from wakeline.history.v1.service_pb2 import GetSessionRequest
 
         await self._client.history.GetSession(GetSessionRequest(session_id=session.session_id))
+
+    def use_floor(self, address):
+        import grpc
+
+        self._floor = grpc.aio.insecure_channel(address, [("grpc.enable_http_proxy", 0)]).unary_unary("/floor/Append")
+
+    async def floor(self, _):
+        await self._floor(bytes(ENTRY_CHARACTERS))
 
     async def pages(self, session):
         from wakeline.history.v1.service_pb2 import ListEntriesRequest
@@ -49,7 +61,7 @@ class Peer:
         # A connection for each writer, so that none waits for the pool.
         self._engine = create_async_engine(url.replace("postgresql:", "postgresql+asyncpg:"), pool_size=64)
 
-    def session(self, name, **options):
+    def session(self, name, writer=None, **options):
         from agents.extensions.memory import SQLAlchemySession
 
         return SQLAlchemySession(name, engine=self._engine, **options)
@@ -66,16 +78,16 @@ class Work:
         self._store, self._random = store, random.Random(1)
         self._long = None
 
-    async def append_rate(self, writers, each):
-        seconds, _ = await self._append(writers, each)
+    async def append_rate(self, writers, each, apart):
+        seconds, _ = await self._append(writers, each, apart)
         return writers * each / seconds
 
     async def append_latency(self, times):
         _, latencies = await self._append(1, times)
         return statistics.median(latencies)
 
-    async def _append(self, writers, each):
-        sessions = [self._store.session(uuid.uuid4().hex) for _ in range(writers)]
+    async def _append(self, writers, each, apart=False):
+        sessions = [self._store.session(uuid.uuid4().hex, number if apart else None) for number in range(writers)]
         written = [self._items(1 + each) for _ in sessions]
         latencies = []
 
@@ -111,6 +123,9 @@ class Work:
             latencies.append(await _milliseconds(self._long.get_items()))
         assert await self._long.get_items() == self._held
         return statistics.median(latencies)
+
+    async def use_floor(self, address):
+        self._store.use_floor(address)
 
     async def only(self, step, times):
         """One of Wakeline's steps alone, to show what bounds the whole."""

@@ -8,7 +8,7 @@ import json
 import sys
 
 
-def answer(start):
+def answer(start, run=asyncio.run):
     """`start` takes the command line and gives an object. Each line of input calls one of its async methods."""
 
     async def serve():
@@ -18,4 +18,4 @@ def answer(start):
             sys.stdout.write(f"{json.dumps(await getattr(worker, work)(**arguments))}\n")
             sys.stdout.flush()
 
-    asyncio.run(serve())
+    run(serve())

@@ -10,6 +10,7 @@ from functools import partial
 import psutil
 
 from tests.bench.measurements import Figure, Result, alternate
+from tests.bench.platform_and_peers import wait_until_indexed
 from tests.support.entry_builders import History, user
 from tests.trajectory.run_builders import at, call, step
 from wakeline.history.v1.service_pb2 import ListEntriesRequest, ListSessionsRequest
@@ -35,6 +36,8 @@ def measure(stage):
             milliseconds(work)
     for times in (10, 100):
         large.grow(*(times * count for count in small.counts()))
+        # The row compares sizes. A backlog of indexing would slow the calls of both platforms while it lasts.
+        wait_until_indexed(large.platform.status().postgres.url)
         details = {
             name: dict(zip(("sessions", "entries", "runs"), holding.counts(), strict=True))
             for name, holding in (("small", small), ("large", large))
@@ -42,7 +45,7 @@ def measure(stage):
         for (name, on_large), on_small in zip(large.calls().items(), small.calls().values(), strict=True):
             grown, before = alternate(ROUNDS, partial(milliseconds, on_large), partial(milliseconds, on_small))
             figures = Figure(f"{times} times the data", "ms", grown), Figure("small", "ms", before)
-            yield Result(f"growth-{times} {name}", *figures, at_most=1.5, details=details)
+            yield Result(f"growth-{times} {name}", *figures, at_most=1.2 if name == "append" else 1.5, details=details)
         for service in (SESSION_HISTORY, TRAJECTORY):
             grown = Figure(f"{times} times the data", "MiB", [large.mebibytes(service)])
             before = Figure("small", "MiB", [small.mebibytes(service)])

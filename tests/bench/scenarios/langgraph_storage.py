@@ -9,9 +9,7 @@ import itertools
 
 from tests.bench.conversations import conversation, megabytes, text_size
 from tests.bench.measurements import Result
-from tests.bench.platform_and_peers import stored_bytes
-from tests.support.sql import sql
-from tests.support.waiting import eventually
+from tests.bench.platform_and_peers import stored_bytes, wait_until_indexed
 
 TURNS, THREADS = 200, 10
 # What LangGraph documents for keeping checkpoints small, by the arguments of `langgraph_chat`.
@@ -27,7 +25,7 @@ def measure(stage):
     url = platform.status().postgres.url
 
     def once_indexed():
-        eventually(lambda: not sql(url, "SELECT FROM session_history.search_queue LIMIT 1"), timeout=120)
+        wait_until_indexed(url)
         return stored_bytes(url, "session_history")
 
     chat = stage.framework_program("langgraph_chat", "wakeline", platform.home)

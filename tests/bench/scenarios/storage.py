@@ -1,22 +1,27 @@
-"""The disk that one long conversation takes, beside its text."""
+"""The disk that one long conversation takes, beside its text: the whole schema, and apart from it the search index."""
 
 import asyncio
 
 import wakeline
-from tests.bench.conversations import conversation, megabytes, text_size
+from tests.bench.conversations import conversation, megabytes, real_conversation, text_size
 from tests.bench.measurements import Result
-from tests.bench.platform_and_peers import stored_bytes
+from tests.bench.platform_and_peers import stored_bytes, wait_until_indexed
 from wakeline.adapters.openai_agents import WakelineSession
 
 TURNS = 2000
 
 
 def measure(stage):
-    turns = conversation(TURNS)
-    platform = stage.platform()
-    asyncio.run(_play(platform, turns))
-    stored = stored_bytes(platform.status().postgres.url, "session_history")
-    yield Result("storage", megabytes("Wakeline", stored), text_size(turns), at_most=2.5)
+    for name, turns, target in (
+        ("storage", real_conversation(TURNS), 1),
+        ("storage: random", conversation(TURNS), 2.5),
+    ):
+        with stage.platform() as platform:
+            asyncio.run(_play(platform, turns))
+            wait_until_indexed(url := platform.status().postgres.url)
+            whole, index = (stored_bytes(url, "session_history", like) for like in ("%", "search%"))
+        yield Result(name, megabytes("Wakeline", whole - index), text_size(turns), at_most=target)
+        yield Result(f"{name}, the search index", megabytes("the index", index), text_size(turns))
 
 
 async def _play(platform, turns):
