@@ -133,7 +133,8 @@ def converted_transcript(
     latest = (yield from call("ListEntries", newest)).entries[::-1]
 
     def part(first: int, count: int) -> Plan[Any, tuple[list[Entry], list[T]]]:
-        request, found = pb.ListEntriesRequest(session_id=session_id, checkpoint_id=latest[-1].checkpoint_id), []
+        request = pb.ListEntriesRequest(session_id=session_id, checkpoint_id=latest[-1].checkpoint_id)
+        found: list[Entry] = []
         while len(found) < count:
             request.start_position, request.page_size = first + len(found), count - len(found)
             found += (yield from call("ListEntries", request)).entries

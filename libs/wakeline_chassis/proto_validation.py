@@ -91,7 +91,7 @@ def _items_faults(check: _Check | None, max_items: int, is_map: bool, items: Any
         return [("", f"has {len(items):,} items, and the limit is {max_items:,}")]
     faults: list[Fault] = []
     for key, item in items.items() if is_map else enumerate(items):
-        if is_map and not is_id(key):
+        if isinstance(key, str) and not is_id(key):
             faults += [] if _BAD_KEYS in faults else [_BAD_KEYS]
         elif check and (found := check(item)):
             faults += _under(f"[{key}]", found)

@@ -23,15 +23,16 @@ MAX_REQUEST_BYTES = 40 * 2**20
 
 
 async def wire(host: Host, settings: HistorySettings) -> None:
-    options = {"emit_events": settings.emit_entries_appended, "compress": settings.compress_entries}
-    appends = GroupCommit(host.database, partial(append_all, **options), optimistic=True)
+    emit, compress = settings.emit_entries_appended, settings.compress_entries
+    alone = partial(append_alone, emit_events=emit, compress=compress)
+    appends = GroupCommit(host.database, partial(append_all, emit_events=emit, compress=compress), optimistic=True)
     changes = ChangeNotifier(host.database, host.share_wakeups(), "session", sessions.revisions)
     host.resources.push_async_callback(appends.close)
     host.resources.push_async_callback(changes.close)
 
     host.serve(
         SERVICE,
-        SessionHistoryServicer(host.database, appends, changes, host.admission, partial(append_alone, **options)),
+        SessionHistoryServicer(host.database, appends, changes, host.admission, alone),
     )
     host.consume({RetentionHoldsChanged: retention_holds.save})
     corpus = EntryCorpus()

@@ -1,7 +1,6 @@
 """Runs an adapter's plans through either kind of client, from blocking code or from an event loop."""
 
 import asyncio
-import functools
 import importlib
 import sys
 import threading
@@ -77,7 +76,7 @@ class Connection:
             raise TypeError("A blocking call needs a wakeline.Client. With an AsyncClient, use the async methods.")
         return self.client.history
 
-    @functools.cached_property
+    @property
     def _batching_history(self) -> SimpleNamespace:
         client: Any = self.client
         return SimpleNamespace(**vars(client.history) | {"AppendEntries": client.append})
