@@ -49,6 +49,21 @@ def test_the_runs_with_a_thumbs_down_are_replayed_and_compared(window, tenant):
     expect(page.get_by_text("No replays yet")).to_be_visible()
 
 
+def test_a_review_is_replayed_from_its_page_and_its_judged_findings_are_counted(window, tenant):
+    run_id = tenant.run(tenant.completed(tenant.connect().open())).run_id
+    findings = tenant.operator.explain.run(run_id, steps=False).review.assessment.findings
+    for finding, value in zip(findings, (True, False), strict=False):
+        tenant.operator.add_feedback(run_id, "helpful", value, finding_key=finding.key)
+
+    page = window.sign_in(tenant, at=f"/runs/{run_id}")
+    page.get_by_role("link", name="Replay", exact=True).click()
+    press(page, "Start the replay")
+    expect(page.get_by_role("region", name="Totals")).to_contain_text(re.compile("1 of 1 kept.*0 of 1 gone", re.DOTALL))
+    page.locator("[data-row]").click()
+    rows = page.get_by_role("region", name="Findings").get_by_role("rowheader")
+    expect(rows).to_have_text(["keptwas accepted", "keptwas rejected", "kept"])
+
+
 def test_a_member_finds_nothing_of_anothers_replay_not_even_a_count(window, tenant):
     def pages(run_id):
         paths = ["/replays", "/replays?user=author", "/replays/r", "/replay?user=author", f"/replay?run={source}"]
