@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console import sample_records
@@ -49,6 +50,7 @@ def test_the_runs_with_a_thumbs_down_are_replayed_and_compared(window, tenant):
     expect(page.get_by_text("No replays yet")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_review_is_replayed_from_its_page_and_its_judged_findings_are_counted(window, tenant):
     run_id = tenant.run(tenant.completed(tenant.connect().open())).run_id
     findings = tenant.operator.explain.run(run_id, steps=False).review.assessment.findings
@@ -62,6 +64,22 @@ def test_a_review_is_replayed_from_its_page_and_its_judged_findings_are_counted(
     page.locator("[data-row]").click()
     rows = page.get_by_role("region", name="Findings").get_by_role("rowheader")
     expect(rows).to_have_text(["keptwas accepted", "keptwas rejected", "kept"])
+
+
+@pytest.mark.slow
+def test_a_large_replay_shows_its_progress_and_then_loads_its_comparison(window, tenant):
+    member = tenant.member()
+    runs = [sample_records.refund_run(member) for _ in range(51)]
+    page = window.sign_in(tenant, "author", "member")
+    for replay_id in ("cancelled", "large"):
+        member.start_replay(runs, "reviewer", replay_id=replay_id, concurrency=2)
+        page.goto(f"/replays/{replay_id}")
+        expect(page.get_by_role("region", name="Progress")).to_contain_text("of 51 runs completed")
+        if replay_id == "cancelled":
+            press(page, "Cancel")
+            expect(page.get_by_text("of 51 runs could not be compared")).to_be_visible()
+    expect(page.get_by_role("region", name="Totals")).to_contain_text("51 of 51 runs")
+    expect(page.locator("[data-row]")).to_have_count(51)
 
 
 def test_a_member_finds_nothing_of_anothers_replay_not_even_a_count(window, tenant):

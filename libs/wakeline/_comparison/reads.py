@@ -17,7 +17,7 @@ from wakeline._sans_io import Emit, Pause, Plan, Together, Unary, retrying
 from wakeline.runtime.v1 import replay_pb2 as pb
 from wakeline.trajectory.v1.feedback_pb2 import ListFeedbackRequest
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_PROMPT, STEP_KIND_TOOL_CALL, Run, Step
-from wakeline.trajectory.v1.service_pb2 import ListRunsRequest, ListStepsRequest
+from wakeline.trajectory.v1.service_pb2 import REPLAY_FILTER_INCLUDE, ListRunsRequest, ListStepsRequest
 
 WAIT_SECONDS = 30
 _POLL_SECONDS = 0.25
@@ -30,12 +30,12 @@ def compare_runs(run_id: str, original_run_id: str) -> Plan[RunComparison, None]
     if not (original_run_id or run.source_run_id):
         message = f"The run {run_id} does not repeat another, so name the original to compare it with."
         raise InvalidArgument(message, code=grpc.StatusCode.INVALID_ARGUMENT, reason="ORIGINAL_REQUIRED")
-    original_run_id = original_run_id or run.source_run_id
+    original = yield from get_run(original_run_id or run.source_run_id)
     listed = None
-    if original_run_id == run.source_run_id:
-        request = pb.ListReplayRunsRequest(replay_id=run.replay_id, source_run_id=original_run_id)
+    if original.run_id == run.source_run_id:
+        request = pb.ListReplayRunsRequest(replay_id=run.replay_id, source_run_id=original.run_id)
         listed = yield from if_found(all_pages("ListReplayRuns", request, "runs"))
-    yield Emit([(yield from _compare(original_run_id, run, listed[0].divergences if listed else ()))])
+    yield Emit([(yield from _compare(original, run, listed[0].divergences if listed else ()))])
 
 
 def compare_replay(replay_id: str, wait: float) -> Plan[ReplayComparison, None]:
@@ -45,31 +45,37 @@ def compare_replay(replay_id: str, wait: float) -> Plan[ReplayComparison, None]:
 def _compare_replay(replay_id: str, wait: float) -> Plan[Any, ReplayComparison]:
     replay = (yield Unary("GetReplay", pb.GetReplayRequest(replay_id=replay_id))).replay
     listed = yield from all_pages("ListReplayRuns", pb.ListReplayRunsRequest(replay_id=replay_id), "runs")
-    completed = {each.run_id for each in listed if each.status == pb.REPLAY_RUN_STATUS_COMPLETED}
-    records = yield from _whole_records(replay_id, completed, wait)
-    return ReplayComparison(replay, (yield Together([_replayed(each, records.get(each.run_id)) for each in listed])))
+    completed = [each for each in listed if each.status == pb.REPLAY_RUN_STATUS_COMPLETED]
+    runs = yield from _whole_records([each.run_id for each in completed], wait)
+    originals = yield from _records([each.source_run_id for each in completed])
+    plans = [_replayed(each, originals.get(each.source_run_id), runs.get(each.run_id)) for each in listed]
+    return ReplayComparison(replay, (yield Together(plans)))
 
 
-def _whole_records(replay_id: str, run_ids: set[str], wait: float) -> Plan[Any, dict[str, Run]]:
-    """Returns those of a replay's runs whose record is whole. Records travel as events, so it waits for the last."""
-    deadline = time.monotonic() + wait
+def _whole_records(run_ids: Sequence[str], wait: float) -> Plan[Any, dict[str, Run]]:
+    """Returns the runs whose record is whole. Records travel as events, so it waits for the last ones."""
+    deadline, whole = time.monotonic() + wait, dict[str, Run]()
     while True:
-        runs = yield from all_pages("ListRuns", ListRunsRequest(replay_id=replay_id), "runs")
-        whole = {run.run_id: run for run in runs if run.run_id in run_ids and run.termination and not run.missing_steps}
+        found = yield from _records([each for each in run_ids if each not in whole])
+        whole |= {run_id: run for run_id, run in found.items() if run.termination and not run.missing_steps}
         if len(whole) == len(run_ids) or time.monotonic() >= deadline:
             return whole
         yield Pause(_POLL_SECONDS)
 
 
-def _replayed(listed: pb.ReplayRun, run: Run | None) -> Plan[Any, ReplayedRun]:
-    if run is None:
+def _records(run_ids: Sequence[str]) -> Plan[Any, dict[str, Run]]:
+    request = ListRunsRequest(run_ids=run_ids, replays=REPLAY_FILTER_INCLUDE)
+    return {run.run_id: run for run in ((yield from all_pages("ListRuns", request, "runs")) if run_ids else ())}
+
+
+def _replayed(listed: pb.ReplayRun, original: Run | None, run: Run | None) -> Plan[Any, ReplayedRun]:
+    if original is None or run is None:
         return ReplayedRun(listed)
-    return ReplayedRun(listed, (yield from if_found(_compare(listed.source_run_id, run, listed.divergences))))
+    return ReplayedRun(listed, (yield from if_found(_compare(original, run, listed.divergences))))
 
 
-def _compare(original_run_id: str, run: Run, divergences: Sequence[pb.Divergence]) -> Plan[Any, RunComparison]:
-    original = yield from get_run(original_run_id)
-    feedback = yield from all_pages("ListFeedback", ListFeedbackRequest(run_id=original_run_id), "feedback")
+def _compare(original: Run, run: Run, divergences: Sequence[pb.Divergence]) -> Plan[Any, RunComparison]:
+    feedback = yield from all_pages("ListFeedback", ListFeedbackRequest(run_id=original.run_id), "feedback")
     return RunComparison((yield from _read(original)), (yield from _read(run)), feedback, divergences)
 
 

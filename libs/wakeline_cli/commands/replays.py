@@ -1,5 +1,6 @@
 """The `wakeline replays` commands, and the wait for a replay's result, which `wakeline replay` shares."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -140,7 +141,7 @@ def follow(client: "wakeline.Client", replay_id: str, fail_on: list[str] | None,
     """Shows progress until the replay ends, and then its comparison. It fails unless the replay passes."""
     from wakeline_wording import replays as wording
 
-    printed = time.monotonic()
+    printed = -math.inf
     with terminal.spinner("Replaying") as describe:
         for replay in client.watch_replay(replay_id):
             line = f"{wording.progress(replay.progress)}. Spent: {wording.spent(replay)}"

@@ -20,6 +20,9 @@ from wakeline_wording import replays as wording
 _REPLAYS_AT_ONCE = 50
 # For this long after a replay's end, its page looks again for records that have not arrived.
 _LATE_RECORD_SECONDS = 60
+# The comparison of more runs is loaded after the page, as a part. It is not loaded again, so it waits for records.
+_COMPARED_WITH_THE_PAGE = 50
+_PART_WAIT_SECONDS = 5
 _CHOICES = ("profile", "new_model")
 
 
@@ -75,17 +78,24 @@ async def overview(ctx: RequestContext) -> Response:
     """Shows a replay. While it runs the page is loaded every few seconds, so only one that has ended is compared."""
     stub, replay_id = ctx.client.replay_service, ctx.path_id("replay")
     replay = (await stub.GetReplay(pb.GetReplayRequest(replay_id=replay_id))).replay
-    if replay.status == pb.REPLAY_STATUS_RUNNING:
+    is_running = may_change = replay.status == pb.REPLAY_STATUS_RUNNING
+    comparison, runs = None, list[ReplayedRun]()
+    if is_running:
         plan = all_pages("ListReplayRuns", pb.ListReplayRunsRequest(replay_id=replay_id), "runs")
-        listed = await _sans_io.result_async(stub, _sans_io.emitting(plan))
-        comparison, runs, may_change = None, [ReplayedRun(each) for each in listed], True
-    else:
-        comparison = await ctx.client.compare_replay(replay_id, wait=0)
-        runs = list(comparison.runs)
+        runs += map(ReplayedRun, await _sans_io.result_async(stub, _sans_io.emitting(plan)))
+    elif replay.progress.completed <= _COMPARED_WITH_THE_PAGE or ctx.query("compared"):
+        comparison = await ctx.client.compare_replay(replay_id, wait=_PART_WAIT_SECONDS if ctx.part else 0)
+        runs += comparison.runs
         is_recent = time.time() - replay.end_time.seconds < _LATE_RECORD_SECONDS
         may_change = is_recent and sum(each.comparison is not None for each in runs) < replay.progress.completed
     return await ctx.render_page(
-        "replay.html", replay=replay, comparison=comparison, runs=runs, may_change=may_change, wording=wording
+        "replay.html",
+        replay=replay,
+        is_running=is_running,
+        may_change=may_change,
+        comparison=comparison,
+        runs=runs,
+        wording=wording,
     )
 
 
