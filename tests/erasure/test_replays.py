@@ -16,9 +16,11 @@ from tests.support.launch_executions import Agents
 from tests.support.replays import Replays, status
 from tests.support.trace_builders import Trace, request
 from tests.support.waiting import eventually
+from wakeline.erasure.v1.service_pb2 import STAGE_CLOSED, STAGE_EMPTY, EraseRequest
 from wakeline.runtime.v1.replay_pb2 import ListReplaysRequest
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1.service_pb2 import DeleteRunRequest
+from wakeline_chassis.services import SERVICES
 from wakeline_sandbox.client import Effect, Fault
 
 PROFILE = "reviewer"
@@ -90,7 +92,38 @@ def test_erasing_the_sources_owner_is_confirmed_only_once_no_copy_is_left(tenant
     assert History(tenant.operator).texts(kept.session_id)[0] == "Earlier, colleague."
 
 
-@pytest.mark.parametrize("how", ["deleted", "expired", "session deleted"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("service", "others", "stalled"),
+    [
+        ("runtime", [], "'replay', replay_id FROM runtime.replays"),
+        ("runtime", ["friend"], "'replay', replay_id FROM runtime.replays"),
+        ("session-history", [], "'purge', replace(tree_id::text, '-', '') FROM session_history.sessions"),
+    ],
+    ids=["own trace", "shared trace", "entries"],
+)
+def test_an_erasure_waits_for_a_stalled_worker(tenant, replays, marker, erase, service, others, stalled):
+    def advance(name):
+        answer = tenant.operator.erasure(name).Erase(EraseRequest(erasure_id="e", user=marker, goal=STAGE_EMPTY))
+        return (answer.stage == STAGE_EMPTY or answer.waiting_for) and answer
+
+    recorded(tenant, replays, traced(tenant, marker, *others))
+    work = f"{SERVICES[service].schema}.work"
+    columns = "tenant_id, failures, traceparent, lease_id, lease_end_time, kind, subject"
+    leased = "$1, 0, '', gen_random_uuid(), now() + interval '1 hour'"
+    eventually(lambda: not query(tenant, f"SELECT FROM {work} WHERE tenant_id = $1"))
+    query(tenant, f"INSERT INTO {work} ({columns}) SELECT {leased}, {stalled} WHERE tenant_id = $1")
+    for name in ("trajectory", "runtime")[: 1 + (service != "runtime")]:
+        eventually(lambda name=name: (answer := advance(name)) and answer.stage == STAGE_EMPTY)
+
+    assert eventually(lambda: advance(service)).stage == STAGE_CLOSED
+    assert "session_history.entries" in found(tenant, marker)
+    query(tenant, f"UPDATE {work} SET lease_end_time = now() WHERE tenant_id = $1 AND lease_id IS NOT NULL")
+    erase(marker)
+    assert found(tenant, marker) == set()
+
+
+@pytest.mark.parametrize("how", ["deleted", pytest.param("expired", marks=pytest.mark.slow), "session deleted"])
 def test_a_replay_goes_with_its_source(tenant, replays, marker, how):
     source = turn(tenant, marker)
     (copy,) = recorded(tenant, replays, source)
@@ -111,6 +144,29 @@ def test_a_replay_goes_with_its_source(tenant, replays, marker, how):
         History(tenant.operator).get(copy.session_id)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["erased", "deleted"])
+def test_a_saved_review_outlasts_retention_and_its_replay_goes_with_it(tenant, replays, marker, erase, how):
+    account = tenant.sandbox.account(marker)
+    tenant.connect().link(account, marker)
+    tenant.sandbox.set_permission(tenant.installation_id, account.login, "write")
+    source = tenant.run(tenant.completed(tenant.open(author=account)))
+    saved(tenant.operator, "reviews", source.run_id)
+    wait_for_holds(tenant, source.session_id)
+    assert survivors(tenant) == ({source.session_id}, {source.run_id})
+    (copy,) = recorded(tenant, replays, source.run_id)
+    assert tenant.operator.explain.run(copy.run_id).review.assessment.findings
+    finding = tenant.operator.explain.run(source.run_id).review.assessment.findings[0].body[:40]
+    assert "github_publisher.replays" in found(tenant, finding)
+    if how == "erased":
+        erase(marker)
+        assert found(tenant, marker, finding, source.run_id) == set()
+    else:
+        tenant.operator.trajectory.DeleteRun(DeleteRunRequest(run_id=source.run_id))
+        eventually(lambda: "github_publisher.replays" not in found(tenant, finding) and listed(replays) == [])
+
+
+@pytest.mark.slow
 def test_a_saved_run_can_be_replayed_after_retention_has_taken_its_earlier_replay(tenant, replays, marker):
     source = turn(tenant, marker)
     saved(tenant.operator, "saved", source)
@@ -130,6 +186,7 @@ def test_a_replays_session_cannot_be_made_to_outlive_its_source(tenant, replays,
         history.update("labels", session_id=copy.session_id)
 
 
+@pytest.mark.slow
 def test_erasing_the_asker_removes_their_replays_and_sets_and_not_the_source(tenant, marker, erase):
     asker, source = tenant.client(tenant.token(marker, "operator")), turn(tenant, "colleague")
     saved(asker, "saved", source)
