@@ -1,14 +1,16 @@
 import asyncio
 import contextlib
 import uuid
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.support.waiting import soon
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.optimistic_transaction import OptimisticTransaction
 from wakeline_chassis.database.tables import inbox, work
+from wakeline_chassis.database.transaction import Statement
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.retry import Backoff
 from wakeline_chassis.service_host import cancel_all
@@ -53,6 +55,22 @@ async def test_a_holder_that_was_taken_over_commits_nothing(database, kind):
     await paused.release()
     async with successor.transaction() as tx:
         assert not await tx.all(inbox.select().where(inbox.c.event_id == kind))
+
+
+async def test_a_commit_of_one_statement_needs_the_lease_too(database, kind):
+    async def write(tx):
+        if isinstance(tx, OptimisticTransaction):
+            tx.commit_once_if(Statement("SELECT NOT EXISTS (SELECT FROM inbox WHERE event_id = :id)"), id=kind)
+        is_new = await tx.insert_new(inbox, {"event_id": kind, "receive_time": datetime.now(UTC)})
+        return is_new, isinstance(tx, OptimisticTransaction)
+
+    await schedule(database, kind, "contested")
+    paused = await Lease.claim(database, kind, timedelta(), skip=())
+    successor = await Lease.claim(database, kind, HOUR, skip=())
+
+    with pytest.raises(LeaseLost):
+        await paused.run_optimistically(write)
+    assert await successor.run_optimistically(write) == (True, True)
 
 
 async def test_work_scheduled_while_it_is_held_runs_again_and_failed_work_is_retried(database, kind, running):

@@ -15,6 +15,10 @@ from wakeline_chassis.identity.caller import Caller, Role, service_caller
 from wakeline_chassis.identity.erasure_subject import ErasureUnderWay, subject_of
 
 # It names no tenant, so only row-level security limits it.
+END_OTHER_CONNECTIONS = """
+    SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+    WHERE datname = current_database() AND pid <> pg_backend_pid()
+"""
 EVERYTHING = Query("SELECT event_id FROM inbox ORDER BY event_id")
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -72,6 +76,21 @@ async def test_nothing_that_rests_on_a_false_condition_is_kept(database, admin_u
     assert stored(admin_url, caller) == [0, 0]
 
 
+async def test_work_that_can_commit_only_once_needs_no_read_even_on_a_dead_connection(database, admin_url, caller):
+    is_first = Statement("SELECT NOT EXISTS (SELECT FROM inbox)")
+
+    async def work(tx):
+        if isinstance(tx, OptimisticTransaction):
+            tx.commit_once_if(is_first)
+            await write(tx, uuid.uuid4().hex)
+        return isinstance(tx, OptimisticTransaction)
+
+    await database.run_optimistically(caller, read)
+    sql(admin_url, END_OTHER_CONNECTIONS)
+    assert [await database.run_optimistically(caller, work) for _ in range(2)] == [True, False]
+    assert stored(admin_url, caller) == [1, 1]
+
+
 async def test_a_read_sees_the_writes_before_it(database, admin_url, caller):
     async def work(tx):
         await read_and_write(tx, "a")
@@ -95,9 +114,8 @@ async def test_an_erasure_that_begins_after_the_read_stops_the_write(database, a
 
 
 async def test_a_connection_that_died_in_the_pool_fails_no_call(database, admin_url, caller):
-    others = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = current_database()"
     await database.run_optimistically(caller, read)
     for number, work in enumerate((read_and_write, write)):
-        sql(admin_url, f"{others} AND pid <> pg_backend_pid()")
+        sql(admin_url, END_OTHER_CONNECTIONS)
         await database.run_optimistically(caller, work, str(number))
     assert stored(admin_url, caller) == [2, 2]

@@ -27,8 +27,7 @@ from wakeline_chassis.database.transaction import (
 from wakeline_chassis.identity.caller import Caller
 
 # PostgreSQL runs the writes of a WITH clause after the main query, unless that reads their results.
-_COMMIT = "SELECT fail_unless(({1})) WHERE ({0}) IS NOT NULL"
-_ALWAYS = Statement("SELECT true")
+_COMMIT = "SELECT {checks} WHERE ({{0}}) IS NOT NULL"
 _LOST_RACE = (asyncpg.SerializationError, asyncpg.DeadlockDetectedError, asyncpg.UniqueViolationError)
 
 
@@ -43,7 +42,9 @@ class OptimisticTransaction(Transaction):
         self._has_read = False
         # The work has gone on as if its writes had succeeded, or has read as if it held locks.
         self.has_assumed = False
-        self._condition: tuple[Statement, list[Any]] = _ALWAYS, []
+        # The arguments of each condition, in the order in which they lock.
+        self._conditions: dict[Statement, list[Any]] = {}
+        self._can_commit_twice = True
         # The arguments of each write that waits for the commit.
         self._writes: dict[Statement, list[Any]] = {}
 
@@ -53,20 +54,25 @@ class OptimisticTransaction(Transaction):
             raise NeedsOrdinaryTransaction
         return self._now
 
-    def commit_only_if(self, condition: Statement, *, now: datetime, **values: Any) -> None:
+    def commit_only_if(self, condition: Statement, *, now: datetime | None = None, **values: Any) -> None:
         """Stands in for locking rows that were just read, at the database's time `now`.
 
         The condition runs before any write. It must lock those rows, and return whether they are unchanged.
         """
-        if self._now is not None:
+        if condition in self._conditions:
             raise NeedsOrdinaryTransaction
-        self._now, self._condition = now, (condition, condition.arguments(values | self._scope))
+        self._now, self._conditions[condition] = self._now or now, condition.arguments(values | self._scope)
+
+    def commit_once_if(self, condition: Statement, **values: Any) -> None:
+        """Adds a condition that the writes make false. Sending the commit again is then safe, so it needs no read."""
+        self.commit_only_if(condition, **values)
+        self._can_commit_twice = False
 
     async def fetch(self, statement: Statement, **values: Any) -> list[asyncpg.Record]:
         # A read would not see the writes that are waiting.
         if self._writes or not isinstance(statement, Query):
             raise NeedsOrdinaryTransaction
-        self._has_read, self.has_assumed = True, self._now is not None
+        self._has_read, self.has_assumed = True, bool(self._conditions)
         alone = statement.entering_tenant
         return await self._connection.read_alone(alone.sql, alone.arguments(values | self._scope))
 
@@ -95,11 +101,13 @@ class OptimisticTransaction(Transaction):
         if not self.has_assumed:
             return
         # Without a write, nothing checks the condition. Without a read, the connection may have died in the pool.
-        if not (self._writes and self._has_read):
+        if not (self._writes and (self._has_read or not self._can_commit_twice)):
             raise NeedsOrdinaryTransaction
-        condition, arguments = self._condition
-        arguments = list(itertools.chain(ENTER_TENANT.arguments(self._scope), arguments, *self._writes.values()))
+        checks = ", ".join(f"fail_unless(({{{number + 1}}}))" for number in range(len(self._conditions)))
+        sql = merged(tuple(self._writes), _COMMIT.format(checks=checks), (ENTER_TENANT, *self._conditions))
+        arguments = [ENTER_TENANT.arguments(self._scope), *self._conditions.values(), *self._writes.values()]
+        send = self._connection.fetch if self._can_commit_twice else self._connection.read_alone
         try:
-            await self._connection.fetch(merged(tuple(self._writes), _COMMIT, (ENTER_TENANT, condition)), arguments)
+            await send(sql, list(itertools.chain(*arguments)))
         except _LOST_RACE:
             raise NeedsOrdinaryTransaction from None

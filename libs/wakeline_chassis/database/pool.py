@@ -43,7 +43,7 @@ class Connection:
         await self._interruptible(self._driver.executemany(sql, arguments))
 
     async def read_alone(self, sql: str, arguments: Sequence[Any]) -> list[asyncpg.Record]:
-        """Runs a query outside any transaction. It may run twice, and so must change nothing."""
+        """Runs a statement outside any transaction. It may run twice, and the second time must change nothing."""
         return await self._starting(lambda: self._driver.fetch(sql, *arguments))
 
     async def roll_back(self) -> None:

@@ -1,12 +1,14 @@
 """Maps dataclasses to the rows of tables whose columns have the same names as their fields."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import asyncpg
 import sqlalchemy as sa
 
 from wakeline_chassis.database.keyset_pagination import fetch_page
-from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.database.transaction import DIALECT, Query, Row, Statement, Transaction
 from wakeline_chassis.errors import NotFound
 from wakeline_chassis.paging import Cursor, Page
 
@@ -31,9 +33,21 @@ class Records(Generic[T]):
     missing: type[NotFound] | type[LookupError] = LookupError
 
     async def find(self, tx: Transaction, *, lock: bool = False, **equal: object) -> T | None:
-        query = self.select(tx, **equal)
-        row = await tx.first(query.with_for_update(key_share=True) if lock else query)
-        return from_row(self.record_type, row) if row else None
+        member = tx.caller.user if "owner" in self.table.c and not tx.caller.sees_whole_tenant else None
+        nulls = tuple(name for name, value in equal.items() if value is None)
+        rows = await tx.fetch(
+            _lookup(self.table, tuple(equal), nulls, member is not None, lock), member=member, **equal
+        )
+        return self.from_record(rows[0]) if rows else None
+
+    def from_record(self, row: asyncpg.Record) -> T:
+        """Converts a row that a precompiled statement returned."""
+        names = self.record_type.__dataclass_fields__  # type: ignore[attr-defined]
+        fields = {name: row[name] for name in names}
+        for name, kind in _encoded_columns(self.table):
+            if name in fields:
+                fields[name] = kind.process_result_value(fields[name], DIALECT)
+        return self.record_type(**fields)
 
     async def get(self, tx: Transaction, *, lock: bool = False, **equal: object) -> T:
         record = await self.find(tx, lock=lock, **equal)
@@ -67,5 +81,32 @@ class Records(Generic[T]):
         changed = await tx.execute(self.table.update().where(this).values(changes).returning(self.table))
         return from_row(self.record_type, changed.one())
 
+    async def write(self, tx: Transaction, record: T, **changes: object) -> None:
+        """Like `update`, but precompiled for a hot path. It takes only plain values, and returns nothing."""
+        key = {f"of_{column.name}": getattr(record, column.name) for column in self._key()}
+        await tx.write(_update(self.table, frozenset(changes)), **key, **changes)
+
     def _key(self) -> list[sa.Column[Any]]:
         return list(self.table.primary_key.columns)[1:]
+
+
+@functools.cache
+def _lookup(table: sa.Table, names: tuple[str, ...], nulls: tuple[str, ...], of_member: bool, lock: bool) -> Statement:
+    """Compiles a query for the rows with these columns' values. Building a query costs more than running it."""
+    matches = [table.c[name].is_(None) if name in nulls else table.c[name] == sa.bindparam(name) for name in names]
+    query = table.select().where(table.c.tenant_id == sa.bindparam("tenant"), *matches)
+    if of_member:
+        query = query.where(table.c.owner == sa.bindparam("member"))
+    return Statement(query.with_for_update(key_share=True)) if lock else Query(query)
+
+
+@functools.lru_cache(maxsize=256)
+def _update(table: sa.Table, names: frozenset[str]) -> Statement:
+    tenant, *key = table.primary_key.columns
+    this = [tenant == sa.bindparam("tenant"), *(column == sa.bindparam(f"of_{column.name}") for column in key)]
+    return Statement(table.update().where(*this).values({name: sa.bindparam(name) for name in names}))
+
+
+@functools.cache
+def _encoded_columns(table: sa.Table) -> list[tuple[str, sa.TypeDecorator[Any]]]:
+    return [(column.name, column.type) for column in table.columns if isinstance(column.type, sa.TypeDecorator)]

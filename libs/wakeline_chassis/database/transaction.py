@@ -1,5 +1,6 @@
 """A transaction in one tenant, which knows its caller and commits events and scheduled work along with its writes."""
 
+import copy
 import functools
 import re
 import uuid
@@ -19,6 +20,7 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.telemetry import traces
 
 Row = sa.Row[*tuple[Any, ...]]
+Select = sa.Select[*tuple[Any, ...]]
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 DIALECT = dialect()  # type: ignore[no-untyped-call]
@@ -28,54 +30,45 @@ _PARAMETER = re.compile(r"\$(\d+)")
 class Statement:
     """Precompiled SQL for hot paths, which bypasses SQLAlchemy's overhead. Parameters are named, as in `:tenant`.
 
-    Column types are not converted, so `UserText` and `Proto` values are passed and returned as bytes.
+    A parameter that has a column's type is converted. Results are not, so `UserText` and `Proto` come back as bytes.
     """
 
-    def __init__(self, sql: str | sa.Update | sa.Insert) -> None:
+    def __init__(self, sql: str | sa.Update | sa.Insert | Select) -> None:
         compiled = (sa.text(sql) if isinstance(sql, str) else sql).compile(dialect=DIALECT)
         self.sql = compiled.string
         self.names = compiled.positiontup or ()
+        types = (compiled.binds[name].type.dialect_impl(DIALECT) for name in self.names)
+        converters = (each.bind_processor(DIALECT) for each in types)
+        self._converters = [(index, convert) for index, convert in enumerate(converters) if convert]
 
     def arguments(self, values: Mapping[str, Any]) -> list[Any]:
-        return [values[name] for name in self.names]
+        arguments = [values[name] for name in self.names]
+        for index, convert in self._converters:
+            arguments[index] = convert(arguments[index])
+        return arguments
 
 
 class Query(Statement):
     """A statement that neither writes nor locks, and so can also run outside a transaction."""
 
-    def __init__(self, sql: str) -> None:
-        super().__init__(sql)
-        self._text = sql
-
     @functools.cached_property
     def entering_tenant(self) -> Statement:
+        entering = copy.copy(self)
         # PostgreSQL checks a constant condition before it reads a row, and OFFSET 0 keeps this one apart from the
         # query's own. In any other order, row-level security would hide every row.
-        return Statement(
-            f"""
-            SELECT * FROM (SELECT * FROM ({self._text}) AS query OFFSET 0) AS found
-            WHERE (SELECT enter_tenant(:tenant, :erasure_subjects)) IS NOT NULL
-            """  # noqa: S608
-        )
-
-
-class _Insert(Statement):
-    """Inserts one row, and converts its values as the columns' types say."""
-
-    def __init__(self, table: sa.Table, names: Sequence[str], *, if_new: bool) -> None:
-        values = {name: sa.bindparam(name, type_=table.c[name].type) for name in ("tenant_id", *names)}
-        statement = insert(table).values(values).inline()
-        super().__init__(statement.on_conflict_do_nothing().returning(sa.true()) if if_new else statement)
-        self._converters = [table.c[name].type.dialect_impl(DIALECT).bind_processor(DIALECT) for name in self.names]
-
-    def arguments(self, values: Mapping[str, Any]) -> list[Any]:
-        pairs = zip(self._converters, super().arguments(values), strict=True)
-        return [convert(value) if convert else value for convert, value in pairs]
+        entering.sql = f"""
+            SELECT * FROM (SELECT * FROM ({self.sql}) AS query OFFSET 0) AS found
+            WHERE ({_renumbered(ENTER_TENANT.sql, len(self.names))}) IS NOT NULL
+        """  # noqa: S608
+        entering.names = [*self.names, *ENTER_TENANT.names]
+        return entering
 
 
 @functools.cache
 def insert_into(table: sa.Table, names: tuple[str, ...], *, if_new: bool = False) -> Statement:
-    return _Insert(table, names, if_new=if_new)
+    values = {name: sa.bindparam(name, type_=table.c[name].type) for name in ("tenant_id", *names)}
+    statement = insert(table).values(values).inline()
+    return Statement(statement.on_conflict_do_nothing().returning(sa.true()) if if_new else statement)
 
 
 @functools.cache

@@ -1,19 +1,22 @@
 """Leases on background jobs: claiming, renewing and releasing one, and fencing transactions by it."""
 
 import uuid
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
 
 from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.optimistic_transaction import OptimisticTransaction
 from wakeline_chassis.database.tables import work, work_available
 from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.identity.erasure_subject import ErasureUnderWay
+
+T = TypeVar("T")
 
 # Built once, because they run at every step of every piece of work, and building costs more than running.
 _LENGTH = sa.bindparam("length", type_=sa.Interval)
@@ -63,6 +66,7 @@ _HELD = sa.and_(
 )
 _RENEW = work.update().where(_HELD).values(lease_end_time=sa.func.clock_timestamp() + _LENGTH)
 _RENEW_IN_TENANT = Statement(_RENEW.returning(work.c.kind))
+_LOCK_IF_HELD = Statement(sa.select(sa.true()).select_from(work).where(_HELD).with_for_update(key_share=True))
 _FINISH = work.delete().where(_HELD, work.c.due_time.is_(None))
 _RELEASE = (
     work.update()
@@ -110,11 +114,30 @@ class Lease:
         try:
             async with self.database.transaction(service_caller(self.tenant)) as tx:
                 yield tx
-                # Renew last, because schedulers also lock this row last. Another order could deadlock.
-                if not await tx.fetch(_RENEW_IN_TENANT, **self._key(), length=self.length):
-                    raise LeaseLost
+                await self._fence(tx)
         except ErasureUnderWay:
             raise LeaseLost from None
+
+    async def run_optimistically(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+        """Like `transaction`, for work that may run twice and fits an `OptimisticTransaction`."""
+
+        async def fenced(tx: Transaction) -> T:
+            result = await work(tx)
+            await self._fence(tx)
+            return result
+
+        try:
+            return await self.database.run_optimistically(service_caller(self.tenant), fenced)
+        except ErasureUnderWay:
+            raise LeaseLost from None
+
+    async def _fence(self, tx: Transaction) -> None:
+        """Renews the lease. Do it last, because schedulers also lock this row last. Another order could deadlock."""
+        if isinstance(tx, OptimisticTransaction):
+            tx.commit_only_if(_LOCK_IF_HELD, **self._key())
+            await tx.write(_RENEW_IN_TENANT, **self._key(), length=self.length)
+        elif not await tx.fetch(_RENEW_IN_TENANT, **self._key(), length=self.length):
+            raise LeaseLost
 
     @staticmethod
     async def renew_all(leases: Sequence["Lease"]) -> list["Lease"]:
@@ -146,5 +169,5 @@ class Lease:
             }
             await connection.execute(_RELEASE, self._key() | again)
 
-    def _key(self) -> dict[str, object]:
+    def _key(self) -> dict[str, Any]:
         return {"of_tenant": self.tenant, "of_kind": self.kind, "of_subject": self.subject, "held_as": self.lease_id}

@@ -2,20 +2,26 @@
 
 from collections.abc import Sequence
 
-import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeline.publisher.v1.connection_pb2 import AccountLink
 from wakeline_chassis.database.keyset_pagination import fetch_page
-from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.database.transaction import Query, Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_github_publisher.store.tables import account_links as links
 
+_USERS = Query(
+    """
+    SELECT github_account_id, user_id FROM account_links
+    WHERE tenant_id = :tenant AND connection_id = :connection_id
+        AND github_account_id = ANY(CAST(:account_ids AS bigint[]))
+    """
+)
+
 
 async def users(tx: Transaction, connection_id: str, account_ids: Sequence[int]) -> dict[int, str]:
-    wanted = links.c.github_account_id == sa.any_(sa.literal(list(account_ids), sa.ARRAY(sa.BigInteger)))
-    rows = await tx.all(links.select().where(tx.in_tenant(links, connection_id=connection_id), wanted))
-    return {row.github_account_id: row.user_id for row in rows}
+    rows = await tx.fetch(_USERS, connection_id=connection_id, account_ids=account_ids)
+    return {row["github_account_id"]: row["user_id"] for row in rows}
 
 
 async def user(tx: Transaction, connection_id: str, account_id: int) -> str | None:

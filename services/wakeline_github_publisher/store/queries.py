@@ -17,7 +17,7 @@ from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.record_mapper import Records, from_row
-from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.database.transaction import Query, Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_github_publisher import errors, work_kinds
 from wakeline_github_publisher.entities.approval import Approval
@@ -28,6 +28,17 @@ from wakeline_github_publisher.store import tables
 
 _Select = sa.Select[*tuple[Any, ...]]
 _PUBLISHED = tables.publications.c.status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED
+# Precompiled, because every tool call of a review runs it.
+_LATER_ASSESSMENT = Query(
+    f"""
+    SELECT FROM publications JOIN tasks USING (tenant_id, task_id)
+    JOIN attachments ON (attachments.tenant_id, attachments.run_id) = (publications.tenant_id, publications.run_id)
+    WHERE publications.tenant_id = :tenant AND publications.subject = :subject
+        AND publications.kind = {receipt_pb2.PUBLICATION_KIND_ASSESSMENT}
+        AND tasks.reviewer = :reviewer AND attachments.create_time > :after
+    LIMIT 1
+    """
+)
 
 
 class ConnectionQueries(Records[Connection]):
@@ -185,8 +196,9 @@ class PublicationQueries(Records[Publication]):
         return int((await tx.execute(sa.select(sa.func.count()).where(these))).scalar_one())
 
     async def has_later_assessment(self, tx: Transaction, task: Task, run: Attachment) -> bool:
-        query = self._assessments(tx, task, self.table.c.publication_id)
-        return await tx.first(query.where(tables.attachments.c.create_time > run.create_time).limit(1)) is not None
+        return bool(
+            await tx.fetch(_LATER_ASSESSMENT, subject=task.subject, reviewer=task.reviewer, after=run.create_time)
+        )
 
     async def latest_conclusion(self, tx: Transaction, task: Task) -> str | None:
         """Returns the check conclusion of the reviewer's latest published assessment of the task's head commit."""

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
 
+from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline.runtime.v1.service_pb2 import SubscribeEventsRequest, SubscribeEventsResponse
 from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.events.wakeups import ReplicaWakeups
 from wakeline_chassis.identity.caller import Caller
@@ -20,13 +22,16 @@ async def subscribe(
 ) -> AsyncGenerator[SubscribeEventsResponse]:
     """Streams an execution's events. They are read from the database, so a slow subscriber holds only one page."""
     seen = request.after_sequence
+
+    async def read(tx: Transaction) -> tuple[Execution, list[ExecutionEvent]]:
+        execution = await executions.get(tx, execution_id=request.execution_id)
+        if seen > execution.last_sequence:
+            raise InvalidArgument({"after_sequence": f"is past the last event, {execution.last_sequence}"})
+        return execution, await event_log.after(tx, execution, seen)
+
     with new_events.subscribe(caller.tenant, request.execution_id) as subscription:
         while True:
-            async with database.transaction(caller) as tx:
-                execution = await executions.get(tx, execution_id=request.execution_id)
-                if seen > execution.last_sequence:
-                    raise InvalidArgument({"after_sequence": f"is past the last event, {execution.last_sequence}"})
-                found = await event_log.after(tx, execution, seen)
+            execution, found = await database.run_optimistically(caller, read)
             for event in found:
                 yield SubscribeEventsResponse(event=event)
                 seen = event.sequence

@@ -10,7 +10,7 @@ from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.record_mapper import Records, from_row
 from wakeline_chassis.database.tables import work
-from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.database.transaction import Query, Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_runtime.errors import ExecutionNotFound, ModelRequestNotFound, PermissionNotFound
@@ -29,6 +29,12 @@ _OF_EXECUTIONS = [t for t in batches.children_first(tables.metadata) if "executi
 _LISTED_BYTES = 4096 + sum(
     sa.func.coalesce(sa.func.octet_length(varying, type_=sa.Integer), 0)
     for varying in (_execution.settings, _execution.last_answer, _execution.error)
+)
+_PROGRESS = Query(
+    """
+    SELECT execution_id, last_sequence, commands, end_time FROM executions
+    WHERE tenant_id = :tenant AND execution_id = ANY(CAST(:ids AS text[]))
+    """
 )
 
 
@@ -58,21 +64,15 @@ async def run_ids(tx: Transaction, of: Iterable[Execution], *, latest: int = MAX
 
 
 async def last_sequences(tx: Transaction, execution_ids: Sequence[str]) -> dict[str, int]:
-    return await _by_id(tx, execution_ids, _execution.last_sequence)
+    return {row["execution_id"]: row["last_sequence"] for row in await tx.fetch(_PROGRESS, ids=execution_ids)}
 
 
 async def command_counts(tx: Transaction, execution_ids: Sequence[str]) -> dict[str, int]:
-    return await _by_id(tx, execution_ids, _execution.commands)
+    return {row["execution_id"]: row["commands"] for row in await tx.fetch(_PROGRESS, ids=execution_ids)}
 
 
 async def unended(tx: Transaction, execution_ids: Sequence[str]) -> set[str]:
-    statuses = await _by_id(tx, execution_ids, sa.cast(_execution.end_time.is_(None), sa.Integer))
-    return {execution_id for execution_id, goes_on in statuses.items() if goes_on}
-
-
-async def _by_id(tx: Transaction, execution_ids: Sequence[str], value: sa.ColumnElement[int]) -> dict[str, int]:
-    wanted = tx.in_tenant(tables.executions) & is_one_of(_execution.execution_id, execution_ids)
-    return {row[0]: row[1] for row in await tx.all(sa.select(_execution.execution_id, value).where(wanted))}
+    return {row["execution_id"] for row in await tx.fetch(_PROGRESS, ids=execution_ids) if not row["end_time"]}
 
 
 async def lock_of_session(tx: Transaction, session_id: str, owner: str) -> list[Execution]:

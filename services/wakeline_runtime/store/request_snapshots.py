@@ -5,14 +5,16 @@ import hashlib
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.database.transaction import Transaction, insert_into
 from wakeline_runtime.models.call_types import RequestOptions
 from wakeline_runtime.store.records import Execution
 from wakeline_runtime.store.tables import recipes, request_options, runs
 
+_SAVE_OPTIONS = insert_into(request_options, ("digest", "options"), if_new=True)
+
 
 async def save_options(tx: Transaction, digest: bytes, options: bytes) -> None:
-    await tx.insert_new(request_options, {"digest": digest, "options": options})
+    await tx.write(_SAVE_OPTIONS, tenant_id=tx.tenant, digest=digest, options=options)
 
 
 async def options(tx: Transaction, digest: bytes) -> bytes:

@@ -124,10 +124,13 @@ class TurnSupervisor:
             subscription.revision = store.state.execution.commands
             while (left := profile.max_seconds - store.stopwatch.seconds) > 0:
                 await subscription.wakeup.wait(max(left, 0.05))
-                store.state.refresh_execution(await retry_on_outage(read))
-                subscription.revision = store.state.execution.commands
-                if store.state.execution.end_time:
+                execution = await retry_on_outage(read)
+                if execution.end_time:
                     raise LeaseLost
+                # Without a new command, the turn's own commits may have overtaken this read.
+                if execution.commands > store.state.execution.commands:
+                    store.state.refresh_execution(execution)
+                subscription.revision = store.state.execution.commands
                 if store.state.execution.stop:
                     return stopped(store.state.execution.stop)
         message = f"The run took the {profile.max_seconds:g} seconds that its profile allows."

@@ -113,7 +113,7 @@ class TurnState:
     """A turn's run and execution. Each transition updates `run` at once, and adds to the uncommitted changes."""
 
     def __init__(self, execution: Execution, run: Run, on_event: Callable[[], None] = lambda: None) -> None:
-        # As last read from the database, so without uncommitted changes. Every commit reads it again.
+        # As it is in the database, so without uncommitted changes. Every commit checks that, and reads it again if not.
         self.execution = execution
         self.run = run
         self._on_event = on_event

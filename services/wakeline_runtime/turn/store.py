@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.retry import OUTAGE_ERRORS, retry_on_outage
 from wakeline_chassis.stream_wakeups import ChangeNotifier
-from wakeline_chassis.work.lease import Lease, LeaseLost
+from wakeline_chassis.work.lease import Lease
 from wakeline_runtime.executions import erasure, lifecycle
 from wakeline_runtime.store import turn_progress, turns
 from wakeline_runtime.store.queries import executions
@@ -29,10 +29,6 @@ _NOTIFY_SECONDS = 0.1
 class _Batch(NamedTuple):
     changes: Changes
     writes: list[Write]
-
-
-class _AlreadyCommitted(Exception):
-    pass
 
 
 class TurnStore:
@@ -148,23 +144,22 @@ class TurnStore:
                 self._notification = asyncio.get_running_loop().call_later(delay, self._notify)
 
     async def _write(self, changes: Changes, writes: list[Write]) -> None:
-        run = self.state.run
-        try:
-            async with self.lease.transaction() as tx:
-                execution, has_advanced = await turn_progress.advance(
-                    tx, run, self._revision, changes.events, of_run=changes.run, of_execution=changes.execution
-                )
-                if not has_advanced:
-                    raise LeaseLost if execution.end_time else _AlreadyCommitted
-                for write in writes:
-                    await write(tx)
-                if changes.trajectory.ListFields():
-                    lifecycle.emit_trajectory(tx, execution, run, changes.trajectory)
-        except _AlreadyCommitted:
-            # Either an earlier attempt committed or another replica took over, in which case renewing raises.
-            await self.lease.renew()
-        else:
-            self.state.refresh_execution(execution)
+        run, of_run = self.state.run, {**changes.run, "revision": self._revision + 1}
+
+        async def write_all(tx: Transaction) -> Execution:
+            execution, is_unwritten = await turn_progress.lock(tx, self.state.execution, run, self._revision)
+            if not is_unwritten:
+                return execution
+            execution = await turn_progress.advance(
+                tx, execution, run, changes.events, of_run=of_run, of_execution=changes.execution
+            )
+            for write in writes:
+                await write(tx)
+            if changes.trajectory.ListFields():
+                lifecycle.emit_trajectory(tx, execution, run, changes.trajectory)
+            return execution
+
+        self.state.refresh_execution(await self.lease.run_optimistically(write_all))
 
 
 class Stopwatch:

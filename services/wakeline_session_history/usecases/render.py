@@ -15,6 +15,7 @@ from wakeline_chassis.paging import MAX_PAGE_SIZE
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.large_content import TEXT_KINDS, ContentId
 from wakeline_session_history.domain.rendering.budget import Rendering, render_to_fit
+from wakeline_session_history.domain.rendering.normalize import Normalizer
 from wakeline_session_history.domain.rendering.transcript_window import (
     MAX_BYTES,
     MAX_EARLIER_INSTRUCTIONS,
@@ -41,24 +42,30 @@ _UNCOUNTED = (entry_pb2.ENTRY_KIND_THINKING, entry_pb2.ENTRY_KIND_OPAQUE, entry_
 async def render(
     database: Database, cache: RenderCache, caller: Caller, request: RenderContextRequest, hold: Hold
 ) -> tuple[Checkpoint, Rendering]:
-    async with database.transaction(caller) as tx:
+    cached: CachedRendering | None = None
+
+    async def load(tx: Transaction) -> tuple[_WindowLoader, Window, Normalizer | None]:
+        nonlocal cached
         session = await sessions.get(tx, request.session_id)
         end = await checkpoints.resolve(tx, session, request.checkpoint_id)
         loader = _WindowLoader(tx, session, end, Limits.of(request), hold)
-        cached = cache.pop(caller.tenant, request)
+        cached = cached or cache.pop(caller.tenant, request)
         if cached and (window := await loader.window_after(cached)):
-            previous = cached.normalizer
-        else:
-            loader = replace(loader, loaded_bytes=0)
-            window, previous = await loader.window(), None
+            return loader, window, cached.normalizer
+        loader = replace(loader, loaded_bytes=0)
+        return loader, await loader.window(), None
+
+    # Loading a whole window is too costly to risk doing it twice.
+    run = database.run_optimistically if cache.has(caller.tenant, request) else database.run
+    loader, window, previous = await run(caller, load)
     if previous and not request.max_bytes and loader.loaded_bytes <= _MAX_QUICK_BYTES:
         rendering = render_to_fit(window, request, previous)
     else:
         # Rendering a large context is slow, so it runs in a thread to keep the event loop responsive.
         rendering = await asyncio.to_thread(render_to_fit, window, request, previous)
     if rendering.normalizer and window.entries and not window.drops_oldest:
-        cache.put(caller.tenant, request, CachedRendering(end, rendering.normalizer, loader.loaded_bytes))
-    return end, rendering
+        cache.put(caller.tenant, request, CachedRendering(loader.end, rendering.normalizer, loader.loaded_bytes))
+    return loader.end, rendering
 
 
 @dataclass(slots=True)

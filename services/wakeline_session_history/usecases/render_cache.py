@@ -36,6 +36,9 @@ class RenderCache:
         )
         self._sweep: asyncio.TimerHandle | None = None
 
+    def has(self, tenant: str, request: RenderContextRequest) -> bool:
+        return _key(tenant, request) in self._entries
+
     def pop(self, tenant: str, request: RenderContextRequest) -> CachedRendering | None:
         """Removes and returns the cached rendering. It cannot be shared, because resuming from it mutates it."""
         return self._entries.pop(_key(tenant, request), None)
