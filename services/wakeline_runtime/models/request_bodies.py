@@ -31,10 +31,9 @@ def request_body(context: Mapping[str, Any], options: RequestOptions) -> _Json:
 
 def _chat_completions(context: Mapping[str, Any], options: RequestOptions) -> _Json:
     workarounds = options.workarounds
-    messages = context["messages"]
-    body: _Json = {
-        "messages": [_with_required_fields(each, workarounds) for each in messages] if workarounds else [*messages]
-    }
+    body: _Json = {"messages": [*context["messages"]]}
+    if Workaround.EMPTY_REASONING_CONTENT in workarounds or Workaround.PLACEHOLDER_SIGNATURES in workarounds:
+        body["messages"] = [_with_required_fields(message, workarounds) for message in body["messages"]]
     if options.closing_question:
         body["messages"].append({"role": "user", "content": options.closing_question})
     if Workaround.ASSISTANT_AFTER_TOOL in workarounds:

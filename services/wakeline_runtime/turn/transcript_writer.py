@@ -49,8 +49,7 @@ class TranscriptWriter:
 
     async def append_deferred(self, entries: Sequence[Entry]) -> None:
         """Commits the entries, and may defer their append to batch it with the next. Follow it with `flush_if_slow`."""
-        # A task's tools publish to GitHub, so a task first appends, which proves that nobody changed its session.
-        if self.state.is_for_task or sum(entry.ByteSize() for entry in entries) > _MAX_WAITING_BYTES:
+        if sum(entry.ByteSize() for entry in entries) > _MAX_WAITING_BYTES:
             return await self.append(entries)
         async with self._append_lock:
             await self._append_pending()

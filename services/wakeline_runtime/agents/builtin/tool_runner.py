@@ -65,11 +65,12 @@ class ToolRunner:
 
     async def _call(self, call: Entry, arguments: Mapping[str, Any]) -> ToolResult:
         transcript, name = self._transcript, call.tool_call.name
-        if self._toolbox.may_repeat(name):
-            transcript.begin_call(call)
-        else:
+        may_repeat = self._toolbox.may_repeat(name)
+        # A task's writes reach GitHub, so they follow an append, which proves that nobody changed the session.
+        if not may_repeat or (self._state.is_for_task and not self._toolbox.is_read_only(name)):
             await transcript.flush()
-            transcript.begin_call(call)
+        transcript.begin_call(call)
+        if not may_repeat:
             self._state.begin_non_idempotent_call(call.entry_id)
             await self._store.commit()
         result = await self._toolbox.call(name, arguments, transcript.so_far.call_ids.of(call))

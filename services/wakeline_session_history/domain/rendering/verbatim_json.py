@@ -32,5 +32,6 @@ def encode(value: object) -> bytes:
         kept.append(verbatim.json.encode())
         return placeholder
 
-    around = to_json(value, fallback=set_aside).split(f'"{placeholder}"'.encode())
+    encoded = to_json(value, fallback=set_aside)
+    around = encoded.split(f'"{placeholder}"'.encode(), len(kept))
     return b"".join(piece for pair in zip(around, [*kept, b""], strict=True) for piece in pair)
