@@ -15,8 +15,11 @@ from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Finding
 NEARBY_LINES = 3
 
 # The share of the shorter finding's words that the other must have: near it, and anywhere else.
-_SOME_WORDS = 0.2
+# Findings of different faults in the same code often share a quarter, because they name the same things.
+_SOME_WORDS = 0.3
 _MOST_WORDS = 0.5
+# A finding with fewer words may share none with another of its fault, so its line and category decide.
+_WORDS_TO_COMPARE = 10
 # A finding states its fault first. The limit bounds the time to compare every pair.
 _COMPARED_CHARS = 1000
 # Words are compared by their beginnings, so that `rounded` matches `rounding`.
@@ -26,6 +29,7 @@ _FINDINGS_TO_TELL_HABITS = 3
 # Chinese and Japanese put no spaces between words, so each pair of their characters counts as one.
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{_IDEOGRAPHS}]{{2}}))|([^\W_{_IDEOGRAPHS}]{{3,}})")
+_NUMBERED_KEY = re.compile(r"[A-Za-z]*[-_]?[0-9]+")
 _CODE = re.compile(r"`([^`\n]+)`")
 _FILLER = re.compile(
     r"\b(?:also|and|are|because|but|can|could|does|for|from|has|have|here|instead|into|its|may|not|now|should|than"
@@ -134,10 +138,12 @@ def _likeness(one: _Described, other: _Described) -> float:
         # The two versions of a file number their lines differently.
         apart = max(apart, NEARBY_LINES + 1)
     shared = _share(one, other)
-    # A key alone proves little, since two models may both number their findings.
     same_key = first.key == second.key
     if apart <= NEARBY_LINES:
-        is_same = same_key or shared >= _SOME_WORDS or (apart == 0 and first.category == second.category)
+        # Two models may both number their findings.
+        same_name = same_key and not _NUMBERED_KEY.fullmatch(first.key)
+        is_brief = min(len(one.words), len(other.words)) < _WORDS_TO_COMPARE
+        is_same = same_name or shared >= _SOME_WORDS or (is_brief and apart == 0 and first.category == second.category)
     else:
         is_same = shared >= _MOST_WORDS and (same_key or bool(one.names & other.names))
     return shared + same_key / 2 + 1 / (1 + apart) if is_same else 0

@@ -29,6 +29,7 @@ def finding(key, line, body, path="tax.py", category=CATEGORY_CORRECTNESS, **fie
         (finding("naming", 41, UNRELATED), False),
         (finding("naming", 40, UNRELATED, side=SIDE_BASE), False),
         (finding("1", 90, UNRELATED), False),
+        (finding("1", 41, UNRELATED), False),
         (finding("slow", 90, "`apply_rate` opens a connection for each line, which exhausts the pool."), False),
     ],
 )
@@ -37,6 +38,29 @@ def test_a_fault_is_kept_under_another_key_wording_or_line_but_another_fault_is_
     matches = match_findings([original], [other])
     expected = ([(original, other)], [], []) if is_kept else ([], [original], [other])
     assert (matches.kept, matches.lost, matches.gained) == expected
+
+
+@pytest.mark.parametrize("line", [40, 42])
+def test_another_fault_in_the_same_code_does_not_pass_for_the_original(line):
+    original = finding(
+        "double-tax",
+        40,
+        "`invoice_total` passes an amount that already includes tax to `apply_rate`, so every invoice with a"
+        " discount is taxed twice and the customer is overcharged. Pass the net amount.",
+    )
+    other = finding(
+        "missing-rate",
+        line,
+        "`apply_rate` raises KeyError for a country without an entry in the table, so an invoice for such a"
+        " customer crashes the nightly export. Fall back to the default.",
+    )
+    same = finding(
+        "gross-amount",
+        line,
+        "After a discount, the gross amount goes through `apply_rate` a second time, which adds tax on top of"
+        " tax. Customers pay too much on those invoices.",
+    )
+    assert [bool(match_findings([original], [each]).kept) for each in (other, same)] == [False, True]
 
 
 def test_text_without_spaces_is_compared_too():
