@@ -1,6 +1,7 @@
 """Traced and recorded runs are replayed from what their first model call was sent, or skipped with the reason."""
 
 import json
+import time
 
 import pytest
 
@@ -10,10 +11,14 @@ from tests.support.replays import Replays, divergences, status
 from tests.support.scripted_model import Say
 from tests.trajectory.service_client import Endpoints
 from tests.trajectory.test_captured_traces import NAMES, expected_of, exports_of
+from wakeline._chat_messages import Piece
 from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest
 from wakeline_runtime.prompts import NOT_RUN_IN_REPLAY
 from wakeline_runtime.replays import recorded_messages
 from wakeline_runtime.replays.reasons import Skipped
+from wakeline_runtime.replays.recorded_messages import Item
+
+DSPY = "frameworks/openinference-dspy.pb"
 
 
 def asks(*calls):
@@ -91,19 +96,31 @@ def test_a_run_that_names_another_users_session_gives_away_none_of_it(agents, te
     assert ("user", "A secret.") in agents.transcript(Replays(agents.client).replay("own")[0])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in NAMES if "dspy" not in name])
-def test_a_real_frameworks_trace_is_replayed_with_its_recorded_tool_result(agents, tenant, platform, model, name):
+def send_trace(tenant, name):
+    """Sends a captured trace, and returns its run's id."""
+    platform = tenant.platform
     with Endpoints(platform, tenant.token("author"), platform.status().services["trajectory"]) as collector:
         for signal, given, body in exports_of(name):
             collector.post(body, given.value, signal.path).raise_for_status()
+    return expected_of(name)["run_id"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in NAMES if name != DSPY])
+def test_a_real_frameworks_trace_is_replayed_with_its_recorded_tool_result(agents, tenant, model, name):
     model.answer = in_order(Say(calls=[("weather", {"city": "Tromsø"})]))
 
-    (run,) = Replays(agents.client).replay(expected_of(name)["run_id"])
+    (run,) = Replays(agents.client).replay(send_trace(tenant, name))
 
     assert (status(run), run.recorded_calls, run.matched_calls) == ("completed", 1, 1)
     assert "How cold is it in Tromsø?" in model.requests[0].user_texts[0]
     assert "4 °C" in model.requests[1].tool_results[0]
+
+
+@pytest.mark.slow
+def test_dspys_trace_is_skipped_because_it_has_only_a_printed_request(agents, tenant, model):
+    (run,) = Replays(agents.client).replay(send_trace(tenant, DSPY))
+    assert (status(run), run.error.reason, model.requests) == ("skipped", "INPUT_UNSUPPORTED", [])
 
 
 def test_results_that_arrive_out_of_order_are_paired_by_their_ids():
@@ -113,6 +130,31 @@ def test_results_that_arrive_out_of_order_are_paired_by_their_ids():
     assert [(call.arguments, call.result.text) for call in found] == [({"n": 1}, "A"), ({"n": 2}, "B")]
 
 
-def test_a_request_of_unknown_form_is_not_taken_for_a_prompt():
+def test_a_result_without_an_id_answers_the_first_open_call_of_its_tool():
+    calls = [Piece("tool call", f'{{"n": {n}}}', name, id_) for n, (name, id_) in enumerate(["aw", "bx", "by", "cz"])]
+    results = [("first", "", "x"), ("second", "b", ""), ("third", "", ""), ("stray", "a", ""), ("stray", "", "x")]
+    items = [Item("", piece) for piece in (*calls, *(Piece("tool result", *each) for each in results))]
+    found = [(call.arguments["n"], call.result.text) for call in recorded_messages.answered_calls(items)]
+    assert found == [(0, "third"), (1, "first"), (2, "second")]
+
+
+def test_many_results_in_the_opposite_order_are_paired_quickly():
+    calls = [Item("assistant", Piece("tool call", "{}", "get", str(n))) for n in range(10_000)]
+    results = [Item("tool", Piece("tool result", each.piece.call_id, call_id=each.piece.call_id)) for each in calls]
+    start = time.process_time()
+    found = recorded_messages.answered_calls([*calls, *results[::-1]])
+    assert time.process_time() - start < 1
+    assert [call.result.text for call in found] == [each.piece.call_id for each in calls]
+
+
+@pytest.mark.parametrize(
+    ("role", "content"), [("request", "{}"), ("user", "Request(model='m', messages=(Message(role='user'),), tools=())")]
+)
+def test_a_request_of_unknown_form_is_not_taken_for_a_prompt(role, content):
     with pytest.raises(Skipped, match="cannot read"):
-        recorded_messages.to_input(recorded_messages.items_of([{"role": "request", "content": "{}"}]))
+        recorded_messages.to_input(recorded_messages.items_of([{"role": role, "content": content}]))
+
+
+@pytest.mark.parametrize("prompt", ["Why does Request(model='m', messages=[]) fail?", "Point(x=1)"])
+def test_a_prompt_that_quotes_code_is_a_prompt(prompt):
+    assert [part.text for part in recorded_messages.to_input(recorded_messages.items_of([prompt]))[1]] == [prompt]

@@ -1,5 +1,7 @@
 """Converts the messages in a trace or in a recorded run to session entries, and pairs tool calls with their results."""
 
+import re
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +22,8 @@ _KINDS_BY_ROLE = {
 }
 # The turn id of the entries that a replay's session starts with.
 _RECORDED = "recorded"
+# DSPy's instrumentation records the Python `repr` of a whole request where the prompt belongs.
+_PRINTED_REQUEST = re.compile(r"\w+\(model=[^,]*, messages=[(\[]")
 
 
 class Item(NamedTuple):
@@ -50,6 +54,8 @@ def to_input(items: Sequence[Item]) -> tuple[list[Entry], list[Part]]:
     kinds = [_kind(item) for item in items]
     if entry_pb2.ENTRY_KIND_USER not in kinds:
         raise Skipped(reasons.INPUT_NOT_RECORDED)
+    if len(items) == 1 and _PRINTED_REQUEST.match(items[0].piece.text):
+        raise Skipped(reasons.INPUT_UNREADABLE)
     instructions = [
         item.piece.text for item, kind in zip(items, kinds, strict=True) if kind == entry_pb2.ENTRY_KIND_SYSTEM
     ]
@@ -84,22 +90,28 @@ def answered_calls(items: Sequence[Item]) -> list[RecordedCall]:
 
 
 def _pairs(items: Sequence[Item]) -> Iterator[tuple[int, int]]:
-    """Yields the indexes of each call and its result. A result answers the first open call that it does not deny."""
-    open_calls: dict[int, Piece] = {}
+    """Yields the indexes of each call and its result.
+
+    A result answers the first open call with its id. Where either lacks an id, any tool name of the result decides.
+    """
+    # Each call waits in every queue that a result may look in, and stays in the others once it is answered.
+    queues, answered = defaultdict[tuple[str, str], deque[int]](deque), set[int]()
+
+    def first_open(queue: deque[int]) -> int | None:
+        while queue and queue[0] in answered:
+            queue.popleft()
+        return queue[0] if queue else None
+
     for index, (_, piece) in enumerate(items):
         if piece.kind == "tool call":
-            open_calls[index] = piece
+            own = [("id", piece.call_id)] if piece.call_id else [("no id", piece.name), ("no id", "")]
+            for key in (*own, ("any", piece.name), ("any", "")):
+                queues[key].append(index)
         elif piece.kind == "tool result":
-            call = next((at for at, each in open_calls.items() if _may_answer(piece, each)), None)
-            if call is not None:
-                del open_calls[call]
-                yield call, index
-
-
-def _may_answer(result: Piece, call: Piece) -> bool:
-    if result.call_id and call.call_id:
-        return result.call_id == call.call_id
-    return result.name in ("", call.name)
+            keys = [("id", piece.call_id), ("no id", piece.name)] if piece.call_id else [("any", piece.name)]
+            if found := [call for key in keys if (call := first_open(queues[key])) is not None]:
+                answered.add(min(found))
+                yield min(found), index
 
 
 def _kind(item: Item) -> entry_pb2.EntryKind.ValueType:
