@@ -130,13 +130,16 @@ def test_replays_share_a_quarter_of_the_slots_and_cancelling_stops_one(rig, plat
 
 
 @pytest.mark.slow
-def test_a_replay_leaves_room_at_a_provider_that_takes_few_calls(agents, replays, model):
+def test_replays_together_leave_room_at_a_provider_that_takes_few_calls(agents, replays, model):
     sources, model.answer = ended_runs(agents, 2), (held := Held())
     replay = replays.create(*sources, profile="narrow")
     eventually(lambda: held.waiting)
     assert replays.get(replay).progress == pb.ReplayProgress(total=2, running=1, pending=1)
+    same_provider, other_provider = replays.create(sources[0], profile="narrow"), replays.create(sources[0])
+    eventually(lambda: len(held.waiting) == 2)
+    assert [replays.get(each).progress.running for each in (same_provider, other_provider)] == [0, 1]
     held.release.set()
-    assert replays.ended(replay).progress.completed == 2
+    assert [replays.ended(each).progress.completed for each in (replay, same_provider)] == [2, 1]
 
 
 @pytest.mark.slow

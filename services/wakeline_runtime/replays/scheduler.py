@@ -86,10 +86,13 @@ class ReplayScheduler:
         """Marks as RUNNING as many of the wanted runs as the slots and the cost limit have room for."""
         if not wanted:
             return []
-        provider = self.agents.providers[ModelChoice.parse(replay.model).provider]
-        wanted = wanted[: max(share_for_replays(provider.concurrent_calls) - len(running), 0)]
+        provider = ModelChoice.parse(replay.model).provider
+        calls = share_for_replays(self.agents.providers[provider].concurrent_calls)
+        wanted = wanted[: max(calls - len(running), 0)]
         slots = min(share_for_replays(self.agents.limits(tx.tenant).concurrent_executions), self.replica_slots)
-        free = slots - await replays.lock_and_count_running_runs(tx)
+        by_model = await replays.lock_and_count_running_runs(tx)
+        on_provider = sum(count for model, count in by_model.items() if ModelChoice.parse(model).provider == provider)
+        free = min(slots - sum(by_model.values()), calls - on_provider)
         if await quotas.is_any_waiting(tx):
             free = 0
         if free < len(wanted):

@@ -79,11 +79,16 @@ async def count_running(tx: Transaction) -> int:
     return int((await tx.execute(sa.select(sa.func.count()).where(running))).scalar_one())
 
 
-async def lock_and_count_running_runs(tx: Transaction) -> int:
-    """Counts the running runs of all the tenant's replays. The lock keeps two replays from taking the last place."""
+async def lock_and_count_running_runs(tx: Transaction) -> dict[str, int]:
+    """Counts the running runs of the tenant's replays, by model. The lock keeps two from taking the last place."""
     await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(f"replays {tx.tenant}", 0))))
-    running = tx.in_tenant(tables.replay_runs, status=RUNNING)
-    return int((await tx.execute(sa.select(sa.func.count()).where(running))).scalar_one())
+    query = (
+        sa.select(_replay.model, sa.func.count())
+        .where(tx.in_tenant(tables.replay_runs, status=RUNNING), tx.in_tenant(tables.replays))
+        .where(_replay.replay_id == _run.replay_id)
+        .group_by(_replay.model)
+    )
+    return {model: int(count) for model, count in await tx.all(query)}
 
 
 async def skip_unstarted(tx: Transaction, replay: Replay, why: ExecutionError) -> None:
