@@ -1,5 +1,8 @@
 """Replays of reviews, from the API down to the sandbox's GitHub."""
 
+import shutil
+from dataclasses import replace
+
 import pytest
 
 import wakeline
@@ -24,8 +27,11 @@ from tests.support.tenant import AUTHOR, CONNECTION
 from tests.support.waiting import eventually
 from wakeline.publisher.v1.admin_pb2 import UnlinkAccountRequest
 from wakeline.publisher.v1.service_pb2 import GetReplayedReviewRequest
+from wakeline_cli.github import connections
 from wakeline_sandbox.changes import snapshot
 from wakeline_sandbox.client import Effect, Fault
+
+UPHELD = Say(calls=[("submit_verdicts", {"verdicts": [{"key": IN_DIFF["key"], "reason": "I looked.", "holds": True}]})])
 
 
 def reviewed(tenant, folder, profile="critic", files=NEW_PARAMETER, **policy):
@@ -40,8 +46,8 @@ def review_of(client, replayed):
     return eventually(lambda: client.explain.run(replayed.run_id, steps=False).review)
 
 
-def writes(tenant, since):
-    sent = tenant.sandbox.requests(since, installation_id=tenant.installation_id)
+def writes(tenant, since, installation_id=None):
+    sent = tenant.sandbox.requests(since, installation_id=installation_id or tenant.installation_id)
     return [each for each in sent if each.method != "GET" and not each.path.endswith("/access_tokens")]
 
 
@@ -129,6 +135,74 @@ def test_a_replay_has_its_profiles_second_pass(tenant, model, tmp_path):
 
     assert [finding.key for finding in review_of(tenant.operator, replayed).assessment.findings] == ["missing-tax"]
     assert len(assessment_of(tenant, task).findings) == 2
+
+
+@pytest.mark.slow
+def test_a_child_runs_call_that_matches_the_record_gets_the_recorded_result(tenant, model, desk, tmp_path):
+    desk.looks_are_reads = True
+    second_pass = in_order(Say(calls=[("desk__look", {"text": "the tax"})]), UPHELD)
+    model.answer = lambda request: second_pass(request) if "submit_verdicts" in request.tool_names else submit(IN_DIFF)
+    _, task = reviewed(tenant, tmp_path, "curious-skeptic")
+
+    (replayed,) = Replays(tenant.operator).replay(task.run_id, profile="curious-skeptic")
+
+    assert (replayed.recorded_calls, replayed.matched_calls, replayed.divergence_count) == (1, 1, 0)
+    assert (desk.calls, model.requests[-1].tool_results) == (["look"], ["look the tax"])
+
+
+@pytest.mark.slow
+def test_a_review_that_the_cost_limit_cuts_short_does_not_pass_for_the_profiles_own(tenant, model, tmp_path):
+    dear = replace(submit(IN_DIFF), usage=(100_000, 1000))
+    model.answer = lambda request: UPHELD if "submit_verdicts" in request.tool_names else dear
+    _, task = reviewed(tenant, tmp_path)
+    replays = Replays(tenant.operator)
+
+    replay = replays.ended(replays.create(task.run_id, profile="skeptic", max_cost="0.1"))
+
+    (replayed,) = replays.runs(replay)
+    assert (replay.error.reason, status(replayed), replayed.error.reason) == ("COST_LIMIT", "failed", "COST_LIMIT")
+
+
+@pytest.mark.slow
+def test_a_review_of_a_working_tree_is_replayed_from_the_command_line_after_the_folder_is_gone(tenant, tmp_path):
+    folder, shell = tmp_path / "shop", Shell.of(tenant)
+    repository = Repository(folder)
+    repository.commit({"app.py": "total = 1\n"})
+    repository.write({"app.py": "total = 1\nprint(undefined)\n"})
+    first = shell.json("review --working-tree", folder)
+    repository.write({"app.py": "total = 2\n"})
+    shell.json("review --working-tree", folder)
+    shutil.rmtree(folder)
+    since = tenant.sandbox.requests()[-1].sequence
+
+    replayed = shell.json("replay --profile reviewer --yes --fail-on lost-findings", first["run_id"])
+
+    (run,) = replayed["runs"]
+    again = tenant.operator.explain.run(run["run_id"], steps=False).review.assessment
+    assert [(each["path"], each["line"]) for each in first["findings"]] == [("app.py", 2)]
+    assert [(each.path, each.line) for each in again.findings] == [("app.py", 2)]
+    installation_id = connections.get(tenant.operator, connections.SANDBOX_CONNECTION).settings.installation_id
+    assert writes(tenant, since, installation_id) == []
+
+
+@pytest.mark.slow
+def test_a_merged_pull_request_is_replayed_against_its_base_at_the_time(tenant, model, tmp_path):
+    model.answer = in_order(submit(IN_DIFF))
+    pull, task = reviewed(tenant, tmp_path)
+    Repository(tmp_path).commit({"shop/cart.py": "fixed = True\n"})
+    with snapshot(tmp_path) as with_the_change:
+        tenant.sandbox.move_base(pull, with_the_change)
+    tenant.delivery(tenant.sandbox.close_issue(pull))
+    since = tenant.sandbox.requests()[-1].sequence
+    read = Say(calls=[("read_file", {"path": "shop/prices.py", "side": "base"})])
+    model.answer = in_order(read, submit(IN_DIFF))
+
+    (replayed,) = Replays(tenant.member()).replay(task.run_id, profile="critic")
+
+    assert [finding.key for finding in review_of(tenant.member(), replayed).assessment.findings] == ["tax-rate"]
+    original, first, second = model.requests
+    assert (first.user_texts, writes(tenant, since)) == (original.user_texts, [])
+    assert "def total(items):" in str(second.tool_results)
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from wakeline_runtime.replays.recorded_calls import RecordedCall
 from wakeline_runtime.replays.source_reader import SessionSource, SourceInput, StepSource
 from wakeline_runtime.store.replay_records import Replay
 from wakeline_runtime.tools.publisher_client import REFUSALS
-from wakeline_runtime.tools.publisher_tool_names import READS, WRITES
+from wakeline_runtime.tools.publisher_tool_names import READS, SUBMIT_VERDICTS, WRITES
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class ReviewSource:
         """Returns the calls of the workspace and of configured MCP servers. The publisher answers its own anew."""
         if not (self.session and self.session.run.head_checkpoint_id):
             return []
-        return [call for call in await self.session.calls() if call.tool not in (*READS, *WRITES)]
+        return [call for call in await self.session.calls() if call.tool not in (*READS, *WRITES, SUBMIT_VERDICTS)]
 
 
 async def as_review(source: SessionSource | StepSource) -> ReviewSource | None:

@@ -20,12 +20,14 @@ from wakeline.trajectory.v1.service_pb2 import (
     StepPart,
 )
 from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_runtime import prompts
 from wakeline_runtime.replays import reasons, recorded_messages
 from wakeline_runtime.replays.reasons import Skipped
 from wakeline_runtime.replays.recorded_calls import RecordedCall
 from wakeline_runtime.replays.recorded_messages import Item
+from wakeline_runtime.store import turns
 from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution, Run
 from wakeline_runtime.store.replay_records import ReplayRun
@@ -62,6 +64,8 @@ class SessionSource:
     client: wakeline.AsyncClient
     execution: Execution
     run: Run
+    # For a review, the child runs that read its groups and checked its findings.
+    children: Sequence["SessionSource"] = ()
 
     async def input(self) -> SourceInput:
         before = ""
@@ -72,20 +76,16 @@ class SessionSource:
         raise Skipped(reasons.INPUT_NOT_REACHED)
 
     async def calls(self) -> list[RecordedCall]:
-        asked: dict[int, Entry] = {}
-        answered, size = {}, 0
-        async for entry in self._entries(self.run.first_position):
-            if entry.turn_id != self.run.run_id or not entry.HasField("tool_call"):
-                continue
-            if (size := size + entry.ByteSize()) > MAX_RECORD_BYTES:
-                raise Skipped(reasons.SOURCE_TOO_LARGE)
-            if entry.kind == entry_pb2.ENTRY_KIND_TOOL_CALL:
-                asked[entry.position] = entry
-            elif call := asked.pop(entry.tool_call.call_position, None):
-                result = ToolResult(text_of(entry), failed=entry.tool_call.failed)
-                if not (result.failed and (result.text in _UNANSWERED or is_refusal(result))):
-                    answered[call.position] = RecordedCall.parse(call.tool_call.name, text_of(call), result)
-        return [call for _, call in sorted(answered.items()) if call]
+        found, size = list[RecordedCall](), 0
+        for source in (self, *self.children):
+            entries = []
+            async for entry in source._entries(source.run.first_position):
+                if entry.turn_id == source.run.run_id and entry.HasField("tool_call"):
+                    if (size := size + entry.ByteSize()) > MAX_RECORD_BYTES:
+                        raise Skipped(reasons.SOURCE_TOO_LARGE)
+                    entries.append(entry)
+            found += _answered_calls(entries)
+        return found
 
     def _entries(self, start_position: int) -> AsyncIterator[Entry]:
         """Reads at the run's own checkpoint, so that a later rewind changes nothing."""
@@ -191,11 +191,36 @@ async def open_source(
         async with database.transaction(service_caller(tenant)) as tx:
             execution = await executions.find(tx, execution_id=run.execution_id, owner=run.owner)
             turn = await runs.find(tx, run_id=run.run_id, execution_id=run.execution_id)
+            children = await _children(tx, client, turn) if turn and run.task_id else []
         if execution and execution.erased:
             raise Skipped(reasons.SOURCE_ERASED)
         if execution and turn:
-            return SessionSource(client, execution, turn)
+            return SessionSource(client, execution, turn, children)
     return StepSource(client, await client.explain.steps(run.run_id))
+
+
+async def _children(tx: Transaction, client: wakeline.AsyncClient, parent: Run) -> list[SessionSource]:
+    """Returns the child runs whose sessions can be read."""
+    found = []
+    for run in await turns.descendants(tx, parent):
+        execution = await executions.find(tx, execution_id=run.execution_id)
+        if execution and not execution.erased and run.head_checkpoint_id:
+            found.append(SessionSource(client, execution, run))
+    return found
+
+
+def _answered_calls(entries: Sequence[Entry]) -> list[RecordedCall]:
+    """Returns the calls among a turn's entries that a tool answered, in the order of the calls."""
+    asked: dict[int, Entry] = {}
+    answered = {}
+    for entry in entries:
+        if entry.kind == entry_pb2.ENTRY_KIND_TOOL_CALL:
+            asked[entry.position] = entry
+        elif call := asked.pop(entry.tool_call.call_position, None):
+            result = ToolResult(text_of(entry), failed=entry.tool_call.failed)
+            if not (result.failed and (result.text in _UNANSWERED or is_refusal(result))):
+                answered[call.position] = RecordedCall.parse(call.tool_call.name, text_of(call), result)
+    return [call for _, call in sorted(answered.items()) if call]
 
 
 def _is_cut(step: Step) -> bool:

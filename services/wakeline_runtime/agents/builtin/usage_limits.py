@@ -28,6 +28,10 @@ class Limits:
 
     async def check(self) -> None:
         self.check_profile()
+        await self.check_shared()
+
+    async def check_shared(self) -> None:
+        """Checks the limits that other runs count against too."""
         if self._replay_id:
             await self._check_replay()
         if self._budget is not None and await self._store.read(quotas.spent_today) >= self._budget:

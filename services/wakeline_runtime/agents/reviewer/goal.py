@@ -4,8 +4,7 @@ from wakeline_runtime import prompts
 from wakeline_runtime.agents.builtin import reminders
 from wakeline_runtime.agents.builtin.goal import Goal
 from wakeline_runtime.agents.builtin.reminders import ReplyDefect
-from wakeline_runtime.agents.reviewer.tool_schemas import SUBMIT_VERDICTS
-from wakeline_runtime.tools.publisher_tool_names import COMMENT, SUBMIT_REVIEW
+from wakeline_runtime.tools.publisher_tool_names import COMMENT, SUBMIT_REVIEW, SUBMIT_VERDICTS
 from wakeline_runtime.transcript.entries import input_cut_entry
 from wakeline_runtime.turn.context import TurnContext
 

@@ -78,6 +78,15 @@ class ReviewRuns:
         self, parent: TurnContext, name: str, prompt: str, brief: Callable[[], Awaitable[Briefing]], agent: Agent
     ) -> str | TurnFailed:
         """Returns the data of a child run's final call, or why there is none. A finished child is not run again."""
+        outcome = await self._child(parent, name, prompt, brief, agent)
+        if isinstance(outcome, TurnFailed) and parent.state.execution.replay_id:
+            # What is left of a review that a replay's limit cut short would be compared as if it were the profile's.
+            await Limits(parent.store, self.agents, self.root.profile).check_shared()
+        return outcome
+
+    async def _child(
+        self, parent: TurnContext, name: str, prompt: str, brief: Callable[[], Awaitable[Briefing]], agent: Agent
+    ) -> str | TurnFailed:
         profile = self.root.profile
         profile = profile.model_copy(update={"max_seconds": profile.max_seconds * _CHILDRENS_SHARE_OF_TIME})
 

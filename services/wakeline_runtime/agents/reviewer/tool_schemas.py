@@ -10,9 +10,8 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 
 from wakeline_chassis.tool_argument_repair import decode_strings
 from wakeline_runtime.tools.interface import ToolSpec
-from wakeline_runtime.tools.publisher_tool_names import COMMENT, SUBMIT_REVIEW
+from wakeline_runtime.tools.publisher_tool_names import COMMENT, SUBMIT_REVIEW, SUBMIT_VERDICTS
 
-SUBMIT_VERDICTS = "submit_verdicts"
 BEST_SCORE = 5
 
 _MAX_NAMED_PROBLEMS = 10
