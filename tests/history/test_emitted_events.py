@@ -42,6 +42,19 @@ async def test_forks_and_deletions_are_announced_and_appends_only_where_that_is_
     assert (appended.first_position, appended.last_position, appended.checkpoint_id) == (2, 2, at)
 
 
+async def test_an_append_to_a_replays_session_names_the_replay(servers, tenant, platform, replica):
+    service = History(tenant.client(platform.token(role="platform")).acting_for(tenant.name))
+    service.create("again", owner="author", labels={"wakeline.replay": "first"})
+    async with await aio_pika.connect(servers.rabbitmq_url) as connection:
+        channel = await connection.channel()
+        queue = await channel.declare_queue(exclusive=True)
+        await queue.bind(await declare_exchange(channel), EntriesAppended.DESCRIPTOR.full_name)
+        replica.append(user("a"), to="again")
+        async with asyncio.timeout(30), queue.iterator(no_ack=True) as messages:
+            message = await anext(m async for m in messages if m.headers["cloudEvents_tenant"] == tenant.name)
+    assert EntriesAppended.FromString(message.body).replay_id == "first"
+
+
 def texts(admin_url, tenant):
     """Returns the texts from every place where the runtime stores a prompt or an agent's output."""
     places = {"inputs": "entry", "runs": "pending", "events": "whole"}

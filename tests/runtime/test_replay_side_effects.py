@@ -1,6 +1,7 @@
 """A replay has no side effects, whatever its model calls and whatever is done with it afterwards."""
 
 import asyncio
+from collections import defaultdict
 
 import aio_pika
 import pytest
@@ -12,9 +13,11 @@ from tests.support.postgres_and_rabbitmq import run_apart
 from tests.support.replays import Replays, divergences, status
 from tests.support.scripted_model import Say
 from tests.support.waiting import eventually
+from wakeline.history.v1.events_pb2 import SessionForked
 from wakeline.history.v1.service_pb2 import UpdateSessionRequest
 from wakeline.runtime.v1 import service_pb2 as runtime
-from wakeline.runtime.v1.events_pb2 import RunEnded
+from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
+from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
 from wakeline_runtime.prompts import NOT_RUN_IN_REPLAY
@@ -102,6 +105,16 @@ def test_idempotent_is_not_read_only_and_the_agents_file_overrules_a_server(agen
     assert shop.calls == ["audit"]
 
 
+def test_a_live_read_is_made_for_the_sources_owner_and_names_the_replay(agents, tenant, model, shop):
+    source = source_run(agents, model, calling())
+    model.answer = calling(("desk__look", {}))
+
+    (run,) = Replays(tenant.operator).replay(source.run_id, replay_id="again")
+
+    told = [shop.metas[-1][f"wakeline/{key}"] for key in ("owner", "replay-id", "run-id")]
+    assert told == [agents.run(source.run_id).owner, "again", run.run_id]
+
+
 def test_a_replay_reads_its_sources_folder_and_neither_writes_nor_runs_anything(agents, replays, tenant, model):
     bubblewrap_or_skip()
     write = ("write_file", {"path": "note", "content": "first"})
@@ -158,25 +171,37 @@ def test_nobody_can_steer_a_replays_execution_or_continue_its_session(agents, re
 
 
 @pytest.mark.slow
-def test_subscribers_are_not_told_that_a_replays_run_ended(agents, replays, tenant, model, platform):
+def test_subscribers_get_no_run_ended_of_a_replay_and_its_other_events_name_it(
+    agents, replays, tenant, model, platform
+):
     source = source_run(agents, model, calling())
+    types = {each.DESCRIPTOR.full_name: each for each in (RunEnded, RunRecorded, RunCompleted, SessionForked)}
 
-    async def ended_runs():
+    async def events_of_a_replay():
         async with await aio_pika.connect(platform.status().rabbitmq.url) as connection:
             channel = await connection.channel()
             queue = await channel.declare_queue(exclusive=True)
-            await queue.bind(await broker.declare_exchange(channel), RunEnded.DESCRIPTOR.full_name)
-            await asyncio.to_thread(replays.replay, source.run_id)
-            later, heard = await asyncio.to_thread(agents.launch), []
+            for name in types:
+                await queue.bind(await broker.declare_exchange(channel), name)
+            (run,) = await asyncio.to_thread(replays.replay, source.run_id, replay_id="again")
+            later, heard = await asyncio.to_thread(agents.launch), defaultdict(list)
+            last = {(RunEnded, later.run_id), (RunCompleted, run.run_id), (SessionForked, run.session_id)}
             async with asyncio.timeout(60), queue.iterator(no_ack=True) as messages:
                 async for message in messages:
                     if (envelope := Envelope.from_amqp(message)).tenant == tenant.name:
-                        heard.append(RunEnded.FromString(envelope.payload).run_id)
-                    if later.run_id in heard:
+                        kind = types[message.routing_key]
+                        event = kind.FromString(envelope.payload)
+                        about = event.run if kind is RunRecorded else event
+                        heard[kind, about.session_id if kind is SessionForked else about.run_id].append(about)
+                    if last <= heard.keys():
                         break
-            return set(heard) - {source.run_id, later.run_id}
+            return run, heard
 
-    assert run_apart(ended_runs()) == set()
+    run, heard = run_apart(events_of_a_replay())
+    assert heard[RunEnded, run.run_id] == []
+    for events in (heard[RunRecorded, run.run_id], heard[RunCompleted, run.run_id]):
+        assert {(each.replay_id, each.source_run_id) for each in events} == {("again", source.run_id)}
+    assert {each.replay_id for each in heard[SessionForked, run.session_id]} == {"again"}
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from wakeline._replay_sessions import REPLAY_LABEL
 from wakeline.history.v1.events_pb2 import EntriesAppended
 from wakeline.history.v1.state_pb2 import SharedStateValue, StateValue
 from wakeline_chassis.database.transaction import Transaction
@@ -138,6 +139,7 @@ class _AppendGroup:
                     last_position=head.position,
                     checkpoint_id=str(head.checkpoint),
                     size_bytes=append.size_bytes,
+                    replay_id=session.labels.get(REPLAY_LABEL, ""),
                 )
             )
         return head.checkpoint

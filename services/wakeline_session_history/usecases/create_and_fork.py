@@ -78,6 +78,7 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
             owner=branch.owner,
             source_session_id=source.session_id,
             checkpoint_id=str(head.checkpoint),
+            replay_id=branch.labels.get(REPLAY_LABEL, ""),
         )
     )
     return await idempotency.save(tx, branch, idempotency.CREATION, digest(request))

@@ -113,4 +113,6 @@ def _completed(run: Run, subruns: Collection[Run]) -> RunCompleted:
         start_time=timestamp(run.header.start_time),
         session_id=run.header.session_id,
         labels=run.header.labels,
+        replay_id=run.header.replay_id,
+        source_run_id=run.header.source_run_id,
     )

@@ -78,11 +78,14 @@ class SessionForked(_message.Message):
     OWNER_FIELD_NUMBER: _builtins.int
     SOURCE_SESSION_ID_FIELD_NUMBER: _builtins.int
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    REPLAY_ID_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
     source_session_id: _builtins.str
     checkpoint_id: _builtins.str
     """The checkpoint that was forked. It is empty if the source had no entries."""
+    replay_id: _builtins.str
+    """Set if the session is a replay's, and so no user's conversation."""
     def __init__(
         self,
         *,
@@ -90,10 +93,11 @@ class SessionForked(_message.Message):
         owner: _builtins.str = ...,
         source_session_id: _builtins.str = ...,
         checkpoint_id: _builtins.str = ...,
+        replay_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "owner", b"owner", "session_id", b"session_id", "source_session_id", b"source_session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "owner", b"owner", "replay_id", b"replay_id", "session_id", b"session_id", "source_session_id", b"source_session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -111,6 +115,7 @@ class EntriesAppended(_message.Message):
     LAST_POSITION_FIELD_NUMBER: _builtins.int
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    REPLAY_ID_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
     first_position: _builtins.int
@@ -119,6 +124,8 @@ class EntriesAppended(_message.Message):
     """The checkpoint of the last of these entries."""
     size_bytes: _builtins.int
     """The encoded size of the entries, including their large content."""
+    replay_id: _builtins.str
+    """Set if the session is a replay's, and so no user's conversation."""
     def __init__(
         self,
         *,
@@ -128,10 +135,11 @@ class EntriesAppended(_message.Message):
         last_position: _builtins.int = ...,
         checkpoint_id: _builtins.str = ...,
         size_bytes: _builtins.int = ...,
+        replay_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "first_position", b"first_position", "last_position", b"last_position", "owner", b"owner", "session_id", b"session_id", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "first_position", b"first_position", "last_position", b"last_position", "owner", b"owner", "replay_id", b"replay_id", "session_id", b"session_id", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -61,6 +61,8 @@ class RunCompleted(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     SESSION_ID_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    REPLAY_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     owner: _builtins.str
     agent_id: _builtins.str
@@ -68,6 +70,10 @@ class RunCompleted(_message.Message):
     termination: _termination_pb2.Termination.ValueType
     revision: _builtins.int
     session_id: _builtins.str
+    replay_id: _builtins.str
+    """Set if a replay made the run. Its cost is real, but it served no user, so do not act on its outcome."""
+    source_run_id: _builtins.str
+    """The run that it repeats, if a replay made it."""
     @_builtins.property
     def usage(self) -> _usage_pb2.Usage: ...
     @_builtins.property
@@ -92,10 +98,12 @@ class RunCompleted(_message.Message):
         start_time: _timestamp_pb2.Timestamp | None = ...,
         session_id: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        replay_id: _builtins.str = ...,
+        source_run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "start_time", b"start_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "cost", b"cost", "labels", b"labels", "model", b"model", "owner", b"owner", "revision", b"revision", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "termination", b"termination", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "cost", b"cost", "labels", b"labels", "model", b"model", "owner", b"owner", "replay_id", b"replay_id", "revision", b"revision", "run_id", b"run_id", "session_id", b"session_id", "source_run_id", b"source_run_id", "start_time", b"start_time", "termination", b"termination", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
