@@ -93,6 +93,12 @@ def test_only_the_platform_goes_above_the_deployments_limit(tenant, platform):
     assert update(tenant.operator, retention=timedelta(days=1)).calls_per_second == 5000
 
 
+def test_stored_settings_are_read_back(tenant):
+    stored = update(tenant.operator, retention=timedelta(days=1))
+    stub = tenant.operator.tenant_settings("session-history")
+    assert stub.GetTenantSettings(GetTenantSettingsRequest()).settings == stored
+
+
 def test_an_update_honours_the_etag_and_can_be_repeated(tenant):
     etag = update(tenant.operator).etag
     first = update(tenant.operator, calls_per_second=900, etag=etag)

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import asyncpg
 import sqlalchemy as sa
 
+from wakeline_chassis.database.columns import Proto, UserText
 from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.transaction import DIALECT, Query, Row, Statement, Transaction
 from wakeline_chassis.errors import NotFound
@@ -109,4 +110,4 @@ def _update(table: sa.Table, names: frozenset[str]) -> Statement:
 
 @functools.cache
 def _encoded_columns(table: sa.Table) -> list[tuple[str, sa.TypeDecorator[Any]]]:
-    return [(column.name, column.type) for column in table.columns if isinstance(column.type, sa.TypeDecorator)]
+    return [(column.name, column.type) for column in table.columns if isinstance(column.type, UserText | Proto)]
