@@ -3,6 +3,7 @@
 import base64
 import binascii
 import re
+import secrets
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -18,6 +19,11 @@ _MAX_ENTRIES = 1000
 _MAX_BYTES = 36 * 2**20
 
 _Item = TypeVar("_Item", bound=Message)
+
+
+def new_entry_id() -> str:
+    """Returns a random id. It is short, because an entry's row, its body and an index each hold it."""
+    return secrets.token_urlsafe(12)
 
 
 def text_of(entry: Entry) -> str:

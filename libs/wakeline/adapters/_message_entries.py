@@ -8,11 +8,10 @@ and media move out of the document into parts, so nothing is stored twice. The l
 import base64
 import binascii
 import json
-import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from wakeline._entry_text_and_media import media_from_url, media_to_url
+from wakeline._entry_text_and_media import media_from_url, media_to_url, new_entry_id
 from wakeline._ids_and_utf8 import encodable, is_id, is_name
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part, Seal
@@ -47,7 +46,7 @@ class EntryBuilder:
 
     def begin(self, kind: entry_pb2.EntryKind.ValueType) -> None:
         """Starts an entry, which gets the parts that are added next."""
-        entry = Entry(entry_id=secrets.token_urlsafe(12), kind=kind)
+        entry = Entry(entry_id=new_entry_id(), kind=kind)
         if any(self._provenance.values()) and kind != entry_pb2.ENTRY_KIND_TOOL_RESULT:
             entry.provenance.MergeFrom(entry_pb2.Provenance(**self._provenance))
         self._entries.append(entry)

@@ -5,11 +5,10 @@ the item with nulls in their places, and the path of each. So nothing is stored 
 """
 
 import json
-import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from wakeline._entry_text_and_media import media_from_url, media_to_url, text_of
+from wakeline._entry_text_and_media import media_from_url, media_to_url, new_entry_id, text_of
 from wakeline._ids_and_utf8 import encodable, is_id, is_name
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part, Seal
@@ -40,7 +39,7 @@ class UnfetchedPart(Exception):
 
 def to_entry(item: Any) -> Entry:
     """Converts an item to an entry. Raises `TypeError` if the item is not JSON-serializable."""
-    entry = Entry(entry_id=uuid.uuid4().hex, kind=_kind(item))
+    entry = Entry(entry_id=new_entry_id(), kind=_kind(item))
     if entry.kind == entry_pb2.ENTRY_KIND_OPAQUE:
         entry.parts.add(json=json.dumps(item, separators=(",", ":")))
         entry.parts.add(envelope=f"{_ENVELOPE}null,[]]")
