@@ -2,13 +2,13 @@
 
 import copy
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from wakeline._entry_text_and_media import inline_content
 from wakeline._errors import DeadlineExceeded, NotFound, WakelineError
-from wakeline._sans_io import Backoff, Emit, Plan, Stream, Together, call, read_stream
+from wakeline._sans_io import Backoff, Emit, Plan, Stream, call, read_stream
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline.history.v1.rendering_pb2 import RenderingNote
@@ -19,10 +19,6 @@ PAGE_SIZE = 1000
 
 # About as many entries as one turn adds, which is the first page size when a transcript is already known.
 _NEW_ENTRIES_PAGE_SIZE = 20
-# A whole transcript is read in about this many parts at once, unless it is short.
-_PARTS, _SMALLEST_PART = 3, 100
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,29 +119,6 @@ def entries_after_known(
         if not page.next_page_token:
             return 0, new[::-1]
         request.page_token = page.next_page_token
-
-
-def converted_transcript(
-    session_id: str, convert: Callable[[Sequence[Entry]], Plan[Any, list[T]]]
-) -> Plan[Any, tuple[list[Entry], list[T]]]:
-    """Returns a whole transcript and what `convert` makes of it. Each page is converted while the next ones arrive."""
-    newest = pb.ListEntriesRequest(session_id=session_id, newest_first=True, page_size=_SMALLEST_PART)
-    latest = (yield from call("ListEntries", newest)).entries[::-1]
-
-    def part(first: int, count: int) -> Plan[Any, tuple[list[Entry], list[T]]]:
-        request = pb.ListEntriesRequest(session_id=session_id, checkpoint_id=latest[-1].checkpoint_id)
-        found: list[Entry] = []
-        while len(found) < count:
-            request.start_position, request.page_size = first + len(found), count - len(found)
-            found += (yield from call("ListEntries", request)).entries
-        return found, (yield from convert(found))
-
-    end = latest[0].position if latest else 1
-    size = min(max(end // _PARTS + 1, _SMALLEST_PART), PAGE_SIZE)
-    parts = [part(first, min(size, end - first)) for first in range(1, end, size)]
-    read = (yield Together(parts)) if parts else []
-    read.append((latest, (yield from convert(latest))))
-    return [entry for found, _ in read for entry in found], [each for _, converted in read for each in converted]
 
 
 def is_same(read: Entry, known: Entry) -> bool:

@@ -246,10 +246,8 @@ async def test_the_runner_remembers_its_tool_calls_and_goes_on_in_a_fork(client,
         check(form, history.render(form, "new"))
 
 
-@pytest.mark.parametrize("count", [100, 101, 450])
-async def test_a_first_read_in_parts_gives_every_item_once_and_in_order(client, count):
-    # The longest parts do not fit in one page.
-    items = [{"role": "user", "content": f"{number} " + "x" * (number * 60)} for number in range(count)]
+async def test_a_read_of_several_pages_gives_every_item_once_and_in_order(client):
+    items = [{"role": "user", "content": f"{number} " + "x" * (number * 60)} for number in range(350)]
     await WakelineSession("long", client).add_items(items)
     reader = WakelineSession("long", client)
     assert [await reader.get_items(), await reader.get_items()] == [items, items]

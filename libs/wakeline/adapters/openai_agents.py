@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import uuid
-from collections.abc import Sequence
 from typing import Any, cast
 
 from agents import SessionSettings, TResponseInputItem
@@ -82,9 +81,7 @@ class WakelineSession:
             if limit is not None:
                 _, latest = yield from self._read_latest(limit)
                 return [item for _, item in reversed(latest)]
-            if not (cached := self._cached):
-                self._cached, items = yield from _session_reads.converted_transcript(self.session_id, self._as_items)
-                return items
+            cached = self._cached
             shared, new = yield from _session_reads.entries_after_known(self.session_id, cached)
             self._cached = entries = cached[:shared] + new
             return (yield from self._as_items(entries))
@@ -107,7 +104,7 @@ class WakelineSession:
             request.page_token = page.next_page_token
         return head, found
 
-    def _as_items(self, entries: Sequence[Entry]) -> Plan[Any, list[Any]]:
+    def _as_items(self, entries: list[Entry]) -> Plan[Any, list[Any]]:
         items = []
         for entry in entries:
             try:

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import grpc
 from google.protobuf import message_factory
@@ -51,7 +51,10 @@ class RequestReader:
 
 @dataclass(frozen=True, slots=True)
 class Interceptor:
-    """Wraps a servicer's methods as gRPC handlers, so that each receives a validated request and its caller."""
+    """Wraps a servicer's methods as gRPC handlers, so that each receives a validated request and its caller.
+
+    A unary method may return its response already encoded.
+    """
 
     authenticate: Authenticate
     admission: Admission
@@ -87,7 +90,8 @@ class Interceptor:
                 with self.admission.admit(caller.tenant, follows=follows) as hold:
                     answer = handle(await receive_request(caller, context, hold), caller)
                     if not streams:
-                        return cast("Message", await answer).SerializeToString()
+                        response: Message | bytes = await answer
+                        return response if isinstance(response, bytes) else response.SerializeToString()
                     async with aclosing(answer):
                         await self.streams.send(answer, context, caller, follows=follows)
             return None

@@ -100,7 +100,7 @@ class SessionHistoryServicer:
                 raise outcome
         return response
 
-    async def ListEntries(self, request: pb.ListEntriesRequest, caller: Caller) -> pb.ListEntriesResponse:
+    async def ListEntries(self, request: pb.ListEntriesRequest, caller: Caller) -> bytes:
         return await self.database.run_optimistically(caller, read.list_entries, request)
 
     async def ListState(self, request: pb.ListStateRequest, caller: Caller) -> pb.ListStateResponse:

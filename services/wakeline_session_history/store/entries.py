@@ -1,5 +1,6 @@
 """Stored entries, and the chunks of their large parts. The caller must check that the session may reach them."""
 
+import functools
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,11 +34,23 @@ class HeadSnapshot:
     open_positions: Sequence[int]
 
 
+@dataclass(frozen=True, slots=True)
+class EncodedPage:
+    """Entries in the encoding of a `ListEntriesResponse`, which can be sent without parsing and encoding each."""
+
+    encoded: bytes = b""
+    count: int = 0
+    last_position: int = 0
+
+    def entries(self) -> Sequence[Entry]:
+        return ListEntriesResponse.FromString(self.encoded).entries
+
+
 def _page_query(direction: str, only: str = "true") -> Query:
     # Each range is one index scan.
     return Query(
         f"""
-        SELECT body FROM (
+        SELECT position, body FROM (
             SELECT position, body, sum({ENTRY_BYTES} + 4) OVER (ORDER BY position {direction} ROWS
                 UNBOUNDED PRECEDING) AS page_bytes
             FROM unnest(CAST(:segments AS uuid[]), CAST(:firsts AS bigint[]), CAST(:lasts AS bigint[]))
@@ -75,15 +88,15 @@ async def head_snapshot(tx: Transaction, checkpoint: Checkpoint) -> HeadSnapshot
     return HeadSnapshot(**rows[0]) if rows else None
 
 
-async def page(tx: Transaction, ranges: Sequence[SegmentRange], *, newest_first: bool = False) -> ListEntriesResponse:
-    """Reads a page of at least one entry from these ranges, directly into the response to avoid copying each."""
+async def page(tx: Transaction, ranges: Sequence[SegmentRange], *, newest_first: bool = False) -> EncodedPage:
+    """Reads a page of at least one entry from these ranges."""
     statement = _NEWEST_FIRST if newest_first else _OLDEST_FIRST
     return await _read(tx, statement, ranges, sum(part.last - part.first + 1 for part in ranges), MAX_PAGE_BYTES)
 
 
 async def at(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> Sequence[Entry]:
     """Returns the entries at these checkpoints, oldest first, as many as fit in a page."""
-    return (await page(tx, [SegmentRange(*each, each.position) for each in checkpoints])).entries
+    return (await page(tx, [SegmentRange(*each, each.position) for each in checkpoints])).entries()
 
 
 async def instructions(
@@ -96,7 +109,7 @@ async def instructions(
 ) -> Sequence[Entry]:
     """Returns the system entries at one end of these ranges."""
     statement = _NEWEST_INSTRUCTIONS if newest_first else _OLDEST_INSTRUCTIONS
-    return (await _read(tx, statement, ranges, limit, max_bytes)).entries
+    return (await _read(tx, statement, ranges, limit, max_bytes)).entries()
 
 
 async def erase_batch(tx: Transaction, segment_id: uuid.UUID, *, after: int) -> bool:
@@ -112,16 +125,26 @@ async def erase_batch(tx: Transaction, segment_id: uuid.UUID, *, after: int) -> 
 
 async def _read(
     tx: Transaction, statement: Query, ranges: Sequence[SegmentRange], limit: int, budget: int
-) -> ListEntriesResponse:
-    found = ListEntriesResponse()
+) -> EncodedPage:
     if not ranges:
-        return found
+        return EncodedPage()
     segments, firsts, lasts = map(list, zip(*ranges, strict=True))
     rows = await tx.fetch(statement, segments=segments, firsts=firsts, lasts=lasts, limit=limit, budget=budget)
-    add = found.entries.add
-    for (body,) in rows:
-        add().MergeFromString(decompressed(body))
-    return found
+    pieces: list[bytes] = []
+    for _, body in rows:
+        entry = decompressed(body)
+        pieces += _field_header(len(entry)), entry
+    return EncodedPage(b"".join(pieces), len(rows), rows[-1]["position"] if rows else 0)
+
+
+@functools.lru_cache(maxsize=4096)
+def _field_header(size: int) -> bytes:
+    """Returns what protobuf puts before an entry of this size in a response: the field's tag, and a varint."""
+    header = bytearray([ListEntriesResponse.ENTRIES_FIELD_NUMBER << 3 | 2])
+    while size >= 0x80:
+        header.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*header, size])
 
 
 async def insert_chunks(tx: Transaction, new: Sequence[Chunk]) -> None:

@@ -15,7 +15,8 @@ from wakeline_session_history.store import appends, entries, segments, sessions
 from wakeline_session_history.usecases import checkpoints
 
 
-async def list_entries(tx: Transaction, request: ListEntriesRequest) -> ListEntriesResponse:
+async def list_entries(tx: Transaction, request: ListEntriesRequest) -> bytes:
+    """Returns an encoded `ListEntriesResponse`."""
     cursor = Cursor(request, tx.tenant)
     resumed = cursor.position(str, int)
     session = await sessions.get(tx, request.session_id)
@@ -31,19 +32,21 @@ async def list_entries(tx: Transaction, request: ListEntriesRequest) -> ListEntr
             start = await _position_of(tx, session, end, request.start_entry_id)
 
     if request.system_only:
-        page = await _system_page(tx, session, end, start, cursor.size, newest_first=request.newest_first)
-        following = page.entries[-1].position + (-1 if request.newest_first else 1) if page.entries else 0
+        found = await _system_page(tx, session, end, start, cursor.size, newest_first=request.newest_first)
+        encoded = ListEntriesResponse(entries=found).SerializeToString()
+        following = found[-1].position + (-1 if request.newest_first else 1) if found else 0
     elif request.newest_first:
         last = min(start or end.position, end.position)
         page = await _page(tx, session, end, last - cursor.size + 1, last, newest_first=True)
-        following = last - len(page.entries)
+        encoded, following = page.encoded, last - page.count
     else:
         first = start or 1
         page = await _page(tx, session, end, first, first + cursor.size - 1, newest_first=False)
-        following = first + len(page.entries)
+        encoded, following = page.encoded, first + page.count
     if 1 <= following <= end.position:
-        page.next_page_token = cursor.token([str(end), following])
-    return page
+        # Protobuf reads two encoded messages in a row as one.
+        encoded += ListEntriesResponse(next_page_token=cursor.token([str(end), following])).SerializeToString()
+    return encoded
 
 
 async def _position_of(tx: Transaction, session: Session, end: Checkpoint, entry_id: str) -> int:
@@ -60,35 +63,34 @@ async def between(
     tx: Transaction, session: Session, end: Checkpoint, first: int, last: int, *, newest_first: bool = False
 ) -> Sequence[Entry]:
     """Returns a page of entries from one end of a range of positions, in the transcript that ends at `end`."""
-    return (await _page(tx, session, end, first, last, newest_first=newest_first)).entries
+    return (await _page(tx, session, end, first, last, newest_first=newest_first)).entries()
 
 
 async def _page(
     tx: Transaction, session: Session, end: Checkpoint, first: int, last: int, *, newest_first: bool
-) -> ListEntriesResponse:
+) -> entries.EncodedPage:
     first, last = max(first, 1), min(last, end.position)
     if first > last:
-        return ListEntriesResponse()
+        return entries.EncodedPage()
     path = await segments.path(tx, session, end, down_to=first)
     page = await entries.page(tx, path.between(first, last), newest_first=newest_first)
-    found = page.entries
     # Positions are consecutive, so a gap means that the session was deleted and purged since it was read.
-    if not found or found[-1].position != (last - len(found) + 1 if newest_first else first + len(found) - 1):
+    if not page.count or page.last_position != (last - page.count + 1 if newest_first else first + page.count - 1):
         raise SessionNotFound
     return page
 
 
 async def _system_page(
     tx: Transaction, session: Session, end: Checkpoint, start: int, size: int, *, newest_first: bool
-) -> ListEntriesResponse:
+) -> Sequence[Entry]:
     first, last = (1, min(start or end.position, end.position)) if newest_first else (max(start, 1), end.position)
     if first > last:
-        return ListEntriesResponse()
+        return []
     ranges = (await segments.path(tx, session, end, down_to=first)).between(first, last)
     found = await entries.instructions(tx, ranges, limit=size, newest_first=newest_first)
     # A purge leaves no gap to notice here, so check that the session still exists.
     await sessions.get(tx, session.session_id)
-    return ListEntriesResponse(entries=found)
+    return found
 
 
 async def read_chunk(tx: Transaction, session_id: str, content_id: str, offset: int) -> bytes:
