@@ -1,5 +1,7 @@
 """Which texts a query matches, and the snippets that it gives. No database is needed."""
 
+import json
+
 import pytest
 
 from tests.support.fuzzing import rounds, seeded
@@ -7,6 +9,7 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.search.corpus import unescaped
 from wakeline_chassis.search.query import Query
 from wakeline_chassis.search.words import fold, terms_of
+from wakeline_trajectory.domain.searchable_text import strings_in
 
 
 def marked(query, text):
@@ -79,7 +82,35 @@ def test_no_term_is_lost_where_a_long_text_is_sliced():
 
 def test_the_escapes_of_json_are_decoded_and_other_backslashes_are_kept():
     assert unescaped(r'{"a": "caf\u00e9\nnew \ud83d\ude00 C:\\new') == '{"a": "café\nnew 😀 C:\\new'
+    assert unescaped(r'["say \"C:\\new\""]') == '["say "C:\\new""]'
     assert unescaped(r"Open C:\new") == r"Open C:\new"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"content": [{"type": "text", "text": json.dumps({"note": "paid\nrefund 退款"})}]}),
+        json.dumps(json.dumps(json.dumps(["paid\nrefund 退款"])))[:-9],
+        str({"note": "paid\nrefund 退款"}),
+        "\x1b[1;31mrefund\x1b[0m 退款",
+        json.dumps({"stdout": "\x1b[31mrefund\x1b[m 退款"}),
+    ],
+    ids=["JSON in JSON", "and cut short", "a Python dict", "a terminal's colors", "colors in JSON"],
+)
+def test_the_words_of_a_tools_output_are_found_however_it_is_escaped(text):
+    assert marked("refund 退款", unescaped(text)) == ["refund", "退款"]
+
+
+def test_a_tools_fields_are_searched_even_if_they_are_named_like_a_messages():
+    ticket = {"id": "T-1042", "status": "refunded", "source": "email"}
+    picture = {"type": "image", "source": {"type": "base64", "data": "AAAA"}}
+    parts = [
+        {"type": "tool_use", "id": "call-1", "name": "close", "input": ticket},
+        {"type": "tool_call_response", "id": "call-1", "response": [{"role": "buyer"}]},
+        {"type": "document", "source": {"type": "text", "data": "Terms"}},
+    ]
+    found = strings_in({"role": "user", "content": [*parts, picture]})
+    assert found == ["close", "T-1042", "refunded", "email", "buyer", "Terms"]
 
 
 def test_any_stretch_of_a_text_between_spaces_finds_it():

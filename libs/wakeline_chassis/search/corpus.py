@@ -10,8 +10,14 @@ from typing import NamedTuple, Protocol
 from wakeline.search.v1.service_pb2 import SearchRequest, SearchResult
 from wakeline_chassis.database.transaction import Transaction
 
-_JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{"]|")')
+# Python prints its dicts and lists with single quotes, and escapes line breaks as JSON does.
+_JSON_START = re.compile(r"""\s*(?:\{\s*["']|\[\s*[\[{"']|")""")
 _JSON_ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
+# A string that may itself be JSON, as in the result of an MCP tool.
+_NESTED_JSON = r'"(?P<nested>(?:\\++")*+[\[{](?:[^"\\]++|\\.)*+)'
+_NESTED_JSON_OR_ESCAPES = re.compile(f"{_NESTED_JSON}|{_JSON_ESCAPES.pattern}")
+_MOST_NESTING = 3
+_TERMINAL_COLOR = re.compile(r"\x1b\[[0-9;:]*+m")
 
 
 class Item(NamedTuple):
@@ -30,6 +36,7 @@ class Text:
     description: str
     entry_id: str = ""
     run_id: str = ""
+    turn_id: str = ""
     # The text repeats a session's entry, which session history also finds.
     is_copy: bool = False
 
@@ -59,7 +66,24 @@ def filter_tags(owners: Iterable[str], agent_id: str = "") -> list[str]:
 
 
 def unescaped(text: str) -> str:
-    """Decodes the escapes in JSON text, so that its words can be found. The JSON may be invalid or cut short."""
-    if "\\" not in text or not _JSON_START.match(text):
+    """Decodes JSON's escapes and removes a terminal's colors, whose letters would otherwise join the next word.
+
+    The JSON may be invalid or cut short.
+    """
+    return _TERMINAL_COLOR.sub("", _json_unescaped(text, _MOST_NESTING))
+
+
+def _json_unescaped(text: str, depth: int) -> str:
+    if not (depth and "\\" in text and _JSON_START.match(text)):
         return text
-    return _JSON_ESCAPES.sub(lambda escapes: str(json.loads(f'"{escapes[0]}"')), text)
+
+    def replace(found: re.Match[str]) -> str:
+        if nested := found["nested"]:
+            return '"' + _json_unescaped(_JSON_ESCAPES.sub(_decoded, nested), depth - 1)
+        return _decoded(found)
+
+    return _NESTED_JSON_OR_ESCAPES.sub(replace, text)
+
+
+def _decoded(escapes: re.Match[str]) -> str:
+    return str(json.loads(f'"{escapes[0]}"'))
