@@ -34,6 +34,20 @@ def test_a_text_that_was_cut_and_stored_without_a_flag_gets_one():
     assert [event.turn_ended.answer_truncated for event in stored] == [False, True]
 
 
+def test_search_by_agent_finds_what_a_run_holds_only_the_start_of(agents, model):
+    model.answer = in_order(Say(LONG + "T-1042"))
+    run = agents.run(agents.launch("About T-1042.").run_id)
+
+    def both():
+        found = list(agents.client.search("T-1042", agent=run.agent_id))
+        return len(found) == 2 and found
+
+    assert [(each.description, each.run_id) for each in eventually(both)] == [
+        ("assistant", run.run_id),
+        ("user", run.run_id),
+    ]
+
+
 def test_cut_texts_say_so_and_the_client_gives_the_whole_answer(tenant, agents, model, desk):
     model.answer = in_order(Say("Looking.", calls=[("desk__look", {"text": LONG})]), Say(LONG, thinking="Hm."))
     launched = agents.launch(LONG)

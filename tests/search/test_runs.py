@@ -124,10 +124,32 @@ def test_text_in_both_a_run_and_its_transcript_is_listed_once(author, history, f
     history.append(user("Ask about mango", entry_id="asked"))
     copied = step("prompt") | {"input": {"text": "Ask about mango", "entry_id": "asked"}}
     author.record({"session_id": "s", "agent_id": "clerk", "steps": [copied, step("note", "mango note")]})
-    assert [(each.entry_id, each.step_id) for each in find("mango")] == [("asked", ""), ("", "note")]
-    assert (
-        sorted(steps(find("mango", agent="clerk"))) == sorted(steps(find("mango", only="runs"))) == ["note", "prompt"]
+    for agent in ("", "clerk"):
+        assert [(each.entry_id, each.step_id) for each in find("mango", agent=agent)] == [("asked", ""), ("", "note")]
+    assert sorted(steps(find("mango", only="runs"))) == ["note", "prompt"]
+
+
+def test_an_agents_text_is_found_past_the_start_that_its_run_copies(author, history, find):
+    history.create("other")
+    history.append(
+        user("Start, and then a mango", entry_id="long", turn_id="turn"), user("mango", entry_id="theirs", run_id="r")
     )
+    for _ in range(2):
+        history.append(*(user("mango") for _ in range(550)), to="other")
+    copied = step("prompt") | {"input": {"text": "Start", "truncated": True, "entry_id": "long"}}
+    author.record({"session_id": "s", "agent_id": "clerk", "steps": [copied]}, run_id="turn")
+    author.record({"session_id": "s", "agent_id": "auditor"})
+    (found,) = find("mango", agent="clerk")
+    assert (found.entry_id, found.run_id, found.agent_id) == ("long", "turn", "clerk")
+    assert [each.entry_id for each in find("mango", agent="auditor", only="sessions")] == ["theirs"]
+    assert find("mango", agent="nobody") == []
+
+
+def test_an_agents_entries_are_paged_without_a_gap_or_a_repeat(author, history, find):
+    history.append(*(user(f"plum {number}", turn_id="ab"[number % 2]) for number in range(260)))
+    for name in "ab":
+        author.record({"session_id": "s", "agent_id": name}, run_id=name)
+    assert [each.snippet for each in find("plum", agent="b")] == [f"plum {number}" for number in range(259, 0, -2)]
 
 
 def test_the_two_services_results_are_merged_by_time_across_pages(author, history, find):

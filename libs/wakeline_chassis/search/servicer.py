@@ -117,6 +117,7 @@ class _Search:
         result = pb.SearchResult(
             entry_id=text.entry_id,
             run_id=text.run_id,
+            turn_id=text.turn_id,
             description=text.description,
             time=timestamp(text.time),
             snippet=snippet.text,

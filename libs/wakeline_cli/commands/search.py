@@ -9,7 +9,6 @@ from wakeline_cli import terminal
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import option
 from wakeline_cli.commands.time_options import time_range
-from wakeline_cli.errors import BadInput
 from wakeline_cli.platform_client import console_url, platform_client
 from wakeline_cli.views import listing
 
@@ -23,13 +22,14 @@ _MAX_PAGE_SIZE = 100
 def search(
     words: Annotated[list[str], options.argument("WORDS", "All must occur. Those in double quotes are a phrase.")],
     owner: options.OwnerFilter = None,
-    agent: Annotated[str | None, option("NAME", "Only in this agent's runs.")] = None,
+    agent: Annotated[str | None, option("NAME", "Only in this agent's runs, and their entries.")] = None,
     since: Annotated[
         str | None, option("TIME", "Only text since 2026-03-01, 2026-03-01T09:30 (UTC) or 7d ago.")
     ] = None,
     until: Annotated[str | None, option("TIME", "Only text written by this time.")] = None,
     only: Annotated[Literal["sessions", "runs"] | None, typer.Option(metavar="WHAT", help="Where to search.")] = None,
     limit: options.LimitOption = options.DEFAULT_LIMIT,
+    tenant: options.TenantOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Find text in sessions and runs, the latest first, whatever its case and accents.
@@ -39,8 +39,6 @@ def search(
     from wakeline.search.v1.service_pb2 import SearchRequest
     from wakeline_cli.views import search_results
 
-    if agent and only == "sessions":
-        raise BadInput("A session has no agent, so --agent searches only runs.")
     request = SearchRequest(
         query=" ".join(words),
         owner=owner or "",
@@ -48,7 +46,7 @@ def search(
         page_size=min(limit + 1, _MAX_PAGE_SIZE),
         **time_range(since, until),
     )
-    with platform_client() as client:
+    with platform_client(tenant=tenant) as client:
         console = console_url()
         listing.show_limited(
             limit, _results(client, request, only), lambda found: search_results.show(found, console, as_json=as_json)

@@ -118,4 +118,5 @@ def _text(entry: Entry, pieces: Sequence[str]) -> Text:
         description=entry_pb2.EntryKind.Name(entry.kind).removeprefix("ENTRY_KIND_").lower().replace("_", " "),
         entry_id=entry.entry_id,
         run_id=entry.run_id,
+        turn_id=entry.turn_id,
     )

@@ -39,7 +39,9 @@ class SearchRequest(_message.Message):
     owner: _builtins.str
     """Searches only this user's sessions or runs."""
     agent_id: _builtins.str
-    """Searches only this agent's runs. A session has no agent, so session history then finds nothing."""
+    """Searches only this agent's runs. A session has no agent, so session history then finds nothing. To find an agent's
+    entries, search without it and look up each result's `run_id` or `turn_id` with `ListRuns`, as the client does.
+    """
     omit_copies_of_entries: _builtins.bool
     """Leaves out a step's text if it names the entry that holds it. Set this when you also search session history."""
     @_builtins.property
@@ -79,7 +81,9 @@ class SearchResponse(_message.Message):
     INDEXING_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     indexing: _builtins.bool
-    """True while data from before an upgrade, or from when search was off, is still being indexed."""
+    """True if results may be missing: data from before an upgrade, or from when search was off, is still being indexed,
+    or the index is more than ten seconds behind the tenant's writes.
+    """
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___SearchResult]: ...
     def __init__(
@@ -118,6 +122,7 @@ class SearchResult(_message.Message):
     SNIPPET_FIELD_NUMBER: _builtins.int
     HIGHLIGHTS_FIELD_NUMBER: _builtins.int
     RESUME_TOKEN_FIELD_NUMBER: _builtins.int
+    TURN_ID_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """For an entry, the session that wrote it. If that was deleted or is another user's, a fork that inherits the entry."""
     entry_id: _builtins.str
@@ -138,6 +143,8 @@ class SearchResult(_message.Message):
     """The text around the first match, on one line. It is plain text, without markup."""
     resume_token: _builtins.str
     """A page token for the results after this one, with which a caller can merge the two services' results."""
+    turn_id: _builtins.str
+    """The entry's turn. For an entry that the runtime wrote, this is also the id of its run."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When the entry was created, or the step started."""
@@ -164,10 +171,11 @@ class SearchResult(_message.Message):
         snippet: _builtins.str = ...,
         highlights: _abc.Iterable[Global___Highlight] | None = ...,
         resume_token: _builtins.str = ...,
+        turn_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "checkpoint_id", b"checkpoint_id", "description", b"description", "entry_id", b"entry_id", "highlights", b"highlights", "owner", b"owner", "position", b"position", "resume_token", b"resume_token", "rewound", b"rewound", "run_id", b"run_id", "session_id", b"session_id", "snippet", b"snippet", "step_id", b"step_id", "time", b"time", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "checkpoint_id", b"checkpoint_id", "description", b"description", "entry_id", b"entry_id", "highlights", b"highlights", "owner", b"owner", "position", b"position", "resume_token", b"resume_token", "rewound", b"rewound", "run_id", b"run_id", "session_id", b"session_id", "snippet", b"snippet", "step_id", b"step_id", "time", b"time", "title", b"title", "turn_id", b"turn_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
