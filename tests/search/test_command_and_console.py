@@ -52,7 +52,8 @@ def test_the_command_prints_snippets_and_links(tenant, stored):
     limited = shell.run("search thanks --limit 30")
     assert (limited.stdout.count("session s"), "more than 30" in limited.stderr) == (30, True)
     assert Shell.of(tenant, "colleague", "member").json("search refund") == {"results": []}
-    assert Shell(tenant.platform).json(f"search refund --tenant {tenant.name} --limit 1")["results"] == [entry]
+    of_platform = Shell(tenant.platform, tenant.platform.token(role="platform"))
+    assert of_platform.json(f"search T-1042 refund --tenant {tenant.name} --limit 1")["results"] == [entry]
     assert "letter or a digit" in shell.fails(2, "search ???")
 
 

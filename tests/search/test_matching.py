@@ -90,7 +90,7 @@ def test_the_escapes_of_json_are_decoded_and_other_backslashes_are_kept():
     "text",
     [
         json.dumps({"content": [{"type": "text", "text": json.dumps({"note": "paid\nrefund 退款"})}]}),
-        json.dumps(json.dumps(json.dumps(["paid\nrefund 退款"])))[:-9],
+        json.dumps(json.dumps(json.dumps(["paid\nrefund 退款"])))[:-5],
         str({"note": "paid\nrefund 退款"}),
         "\x1b[1;31mrefund\x1b[0m 退款",
         json.dumps({"stdout": "\x1b[31mrefund\x1b[m 退款"}),
