@@ -250,6 +250,7 @@ def test_the_commands_add_show_filter_and_remove(tenant, author, trace):
         printed = shell(command)
         assert [text in printed for text in ("helpful=false", "step s", "Made", "\x1b")] == [True, True, True, False]
         assert [each["name"] for each in shell.json(command)["feedback"]] == ["score", "helpful"]
+    assert shell.json("runs export ref")["extra"]["feedback"] == shell.json("feedback list ref")["feedback"]
     matching = shell.json("runs list --feedback helpful=false --feedback score<0")["runs"]
     assert [each["run_id"] for each in matching] == ["refund"]
 

@@ -98,7 +98,7 @@ def export(
     ] = False,
     _as_json: options.AlwaysJsonOption = False,
 ) -> None:
-    """Print a run, with its text in full, as an ATIF 1.8 document.
+    """Print a run, with its text in full and its feedback, as an ATIF 1.8 document.
 
     Examples: `wakeline runs export 3f2a > run.json`, `wakeline runs export 3f2a --record > record.jsonl`
     """
@@ -113,7 +113,8 @@ def export(
                 terminal.stdout.write(line)
             return
         explanation = explain_run(client, full_id, whole=True, replies=True)
-    output.print_json(atif.document(explanation))
+        given = list(client.list_feedback(full_id))
+    output.print_json(atif.document(explanation, given))
 
 
 @app.command("import")

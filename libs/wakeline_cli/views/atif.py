@@ -9,10 +9,11 @@ from typing import Any
 from wakeline import RunExplanation
 from wakeline._chat_messages import parsed, pieces_of, role_of, text_of
 from wakeline.trajectory.v1 import run_pb2
+from wakeline.trajectory.v1.feedback_pb2 import Feedback
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.usage_pb2 import Cost, Usage
-from wakeline_cli.views import output
+from wakeline_cli.views import feedback, output
 from wakeline_wording import figures
 
 Json = dict[str, Any]
@@ -21,7 +22,7 @@ _SOURCES = {run_pb2.STEP_KIND_INSTRUCTIONS: "system", run_pb2.STEP_KIND_PROMPT: 
 _ROLES = {"system": "system", "developer": "system", "assistant": "agent", "user": "user"}
 
 
-def document(explanation: RunExplanation) -> Json:
+def document(explanation: RunExplanation, given: Sequence[Feedback]) -> Json:
     """Builds the ATIF document from an explanation whose texts were fetched in full."""
     run = explanation.run
     steps = [*_opening(explanation.first_messages), *_turns(explanation)]
@@ -38,7 +39,7 @@ def document(explanation: RunExplanation) -> Json:
             **{name if name == "extra" else f"total_{name}": value for name, value in totals.items()},
             "total_steps": len(steps),
         },
-        "extra": {"outcome": figures.status(run), "run": output.to_dict(run)},
+        "extra": {"outcome": figures.status(run), "run": output.to_dict(run), **feedback.document(given)},
     }
 
 
