@@ -123,6 +123,7 @@ class Host:
         index = functools.partial(indexer.index_unless_busy, corpus=corpus)
         indexing = self.poll_queue(tables.search_queue, index, seconds=indexer.POLL_SECONDS)
         self.serve(search.SERVICE, search.SearchServicer(self.database, corpus, indexing))
+        self.add_sampler(indexer.measure_lag)
 
     def poll_queue(self, queue: sa.Table, handle: BatchHandler, *, seconds: float) -> QueuePoller:
         """Keeps an index up to date from a queue table, whose `tenant_id` the worker role must be able to read."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from wakeline.search.v1.service_pb2 import SearchResult
 from wakeline_wording import console_paths
 
-STILL_INDEXING = "Older text is still being indexed, so some results may be missing."
+STILL_INDEXING = "Some text is still being indexed, so results may be missing."
 
 
 def console_path(result: SearchResult) -> str:

@@ -6,6 +6,7 @@ from itertools import islice
 
 import asyncpg
 import pytest
+from prometheus_client import REGISTRY
 
 import wakeline
 from tests.support.cli_runner import Shell
@@ -14,7 +15,10 @@ from tests.support.sql import sql
 from tests.support.waiting import eventually
 from tests.trajectory.run_builders import step
 from wakeline.search.v1.service_pb2 import SearchRequest
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.search.indexer import measure_lag
 from wakeline_chassis.search.servicer import MAX_TEXTS_PER_PAGE
+from wakeline_chassis.services import SESSION_HISTORY
 
 TUESDAY = datetime(2026, 3, 3, 12, tzinfo=UTC)
 
@@ -167,6 +171,34 @@ def test_search_can_be_turned_off_and_on_again(tenant, history, runs_of, find, i
     shell("tenants set --search on")
     assert (len(find("before")), places(find("meanwhile"))) == (701, [("s", 701)])
     assert "Nothing is searched in runtime" in shell.fails(2, "tenants set --search off --service runtime")
+
+
+async def test_an_index_that_is_behind_says_so_to_callers_and_in_a_gauge(tenant, history, index):
+    roles, search = tenant.platform.database_urls(SESSION_HISTORY), history.client.search_service("session-history")
+    database, blocker = Database(roles.server, roles.worker, connections=2), await asyncpg.connect(index.url)
+
+    async def report():
+        async with database.across_tenants() as connection:
+            await measure_lag(connection)
+        is_late = REGISTRY.get_sample_value("wakeline_search_lag_seconds") > 3600
+        return is_late, search.Search(SearchRequest(query="pecan")).indexing
+
+    try:
+        await blocker.execute(
+            "SELECT pg_advisory_lock(hashtextextended('session_history search ' || $1, 0))", tenant.name
+        )
+        history.append(user("pecan"))
+        assert await report() == (False, False)
+        aged = "UPDATE session_history.search_queue SET create_time = now() - interval '2 hours' WHERE tenant_id = $1"
+        await blocker.execute(aged, tenant.name)
+        history.append(user("another pecan"))
+        assert await report() == (True, True)
+        await blocker.close()
+        index.settle()
+        assert await report() == (False, False)
+    finally:
+        await blocker.close()
+        await database.close()
 
 
 async def test_an_append_does_not_wait_for_the_index_and_a_crash_loses_nothing(tenant, history, find, index):

@@ -25,7 +25,11 @@ def open_to_worker(table: str, privileges: str) -> None:
     """Opens all tenants' rows of a table to the worker role. Policies are ORed, so this must name no other role."""
     worker = _role(op.get_bind(), "worker")
     op.execute(f"CREATE POLICY all_tenants ON {table} TO {worker} USING (true)")
-    op.execute(f"GRANT {privileges} ON {table} TO {worker}")
+    grant_to_worker(table, privileges)
+
+
+def grant_to_worker(table: str, privileges: str) -> None:
+    op.execute(f"GRANT {privileges} ON {table} TO {_role(op.get_bind(), 'worker')}")
 
 
 def insert_for_each_tenant(table: str, into: str, columns: str, values: str) -> None:

@@ -89,6 +89,7 @@ search_queue = tenant_table(
     column("source_id", ID),
     column("item_id", ID),
     column("first_key", sa.BigInteger),
+    sa.Column("create_time", TIME, nullable=False, server_default=sa.func.now()),
     key=("kind", "task_id"),
 )
 

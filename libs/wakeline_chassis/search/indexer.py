@@ -2,14 +2,31 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
+import sqlalchemy as sa
+from prometheus_client import Gauge
+from sqlalchemy.ext.asyncio import AsyncConnection
+
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.search import documents, queue
 from wakeline_chassis.search.corpus import Corpus, Item
 from wakeline_chassis.search.queue import Kind, Task
 from wakeline_chassis.tenants import settings
+from wakeline_chassis.work.queue_poller import WAITING_TENANTS
 
 POLL_SECONDS = 1
 _BYTES_PER_BATCH = 2 * 2**20
+
+# Sampled from the database, so all of a service's replicas report the same.
+LAG = Gauge("wakeline_search_lag_seconds", "How long the oldest change has waited for the search index.")
+# A sweep's or a clearing's one task lasts for many batches, so its age is no lag. A backfill's is renewed by each.
+_LAG = sa.text(f"""
+    SELECT coalesce(extract(epoch FROM now() - min(oldest.create_time)), 0)
+    FROM ({WAITING_TENANTS.format(queue="search_queue")}) AS waiting,
+        unnest(ARRAY[{Kind.ADD}, {Kind.REMOVE}, {Kind.RETAG}, {Kind.BACKFILL}]) AS wanted (kind), LATERAL (
+            SELECT create_time FROM search_queue
+            WHERE tenant_id = waiting.tenant_id AND kind = wanted.kind ORDER BY task_id LIMIT 1
+        ) AS oldest
+""")  # noqa: S608
 
 
 async def index_unless_busy(tx: Transaction, corpus: Corpus) -> bool:
@@ -39,6 +56,10 @@ async def index_batch(tx: Transaction, corpus: Corpus) -> bool:
         await _backfill(tx, corpus, tasks[Kind.BACKFILL][0])
     await _sweep(tx, tasks[Kind.SWEEP])
     return is_behind or any(tasks[kind] for kind in (Kind.BACKFILL, Kind.SWEEP))
+
+
+async def measure_lag(connection: AsyncConnection) -> None:
+    LAG.set((await connection.execute(_LAG)).scalar_one())
 
 
 async def switch(tx: Transaction, is_enabled: bool) -> None:

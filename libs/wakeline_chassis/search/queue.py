@@ -3,6 +3,7 @@
 import enum
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from wakeline_chassis.database.tables import search_queue
@@ -35,6 +36,7 @@ class Task(NamedTuple):
     source_id: str
     item_id: str
     first_key: int
+    create_time: datetime
 
     @property
     def item(self) -> Item:
@@ -46,7 +48,7 @@ _TRY_LOCK = Statement(f"SELECT pg_try_advisory_xact_lock({_LOCK_KEY})")
 _LOCK = Statement(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})")
 _OLDEST = Statement("""
     SELECT task.* FROM unnest(CAST(:kinds AS smallint[])) AS wanted (kind), LATERAL (
-        SELECT kind, task_id, source_id, item_id, first_key FROM search_queue
+        SELECT kind, task_id, source_id, item_id, first_key, create_time FROM search_queue
         WHERE tenant_id = :tenant AND kind = wanted.kind ORDER BY task_id LIMIT :limit
     ) AS task
 """)

@@ -34,6 +34,8 @@ _BYTES_PER_READ = 4 * 2**20
 _MOST_CANDIDATES_AT_ONCE = 500
 # A search first waits this long for the latest writes to be indexed, so that it usually finds what was just stored.
 _CATCH_UP_SECONDS = 1
+# An index that is further behind says so, and is not waited for.
+_USUAL_LAG = timedelta(seconds=10)
 _MICROSECOND = timedelta(microseconds=1)
 _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
@@ -55,8 +57,10 @@ class SearchServicer:
             if (await settings.read(tx)).search_disabled:
                 raise SearchDisabled
             waiting = await queue.oldest(tx, Kind.ADD, Kind.RETAG, Kind.BACKFILL, limit=1)
-            response = pb.SearchResponse(indexing=bool(waiting.pop(Kind.BACKFILL, None)))
-            if not waiting or request.page_token:
+            is_backfilling = bool(waiting.pop(Kind.BACKFILL, None))
+            is_behind = any(tx.now - task.create_time > _USUAL_LAG for (task,) in waiting.values())
+            response = pb.SearchResponse(indexing=is_backfilling or is_behind)
+            if is_behind or not waiting or request.page_token:
                 return await _Search(tx, self.corpus, request, query, cursor).fill(response)
         await asyncio.wait([self.indexer.catch_up(caller.tenant)], timeout=_CATCH_UP_SECONDS)
         async with self.database.transaction(caller) as tx:

@@ -22,7 +22,7 @@ log = structlog.get_logger()
 _SECONDS_AFTER_FAILURE = 30
 _TENANTS_AT_ONCE = 2
 # Steps from each tenant to the next, and so reads one row of each however long its queue is.
-_TENANTS = """
+WAITING_TENANTS = """
     WITH RECURSIVE tenants AS (
         SELECT min(tenant_id) AS tenant_id FROM {queue}
         UNION ALL SELECT (SELECT min(tenant_id) FROM {queue} WHERE tenant_id > tenants.tenant_id)
@@ -52,7 +52,7 @@ class QueuePoller:
         self._busy: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> NoReturn:
-        waiting_tenants = sa.text(_TENANTS.format(queue=self._queue))
+        waiting_tenants = sa.text(WAITING_TENANTS.format(queue=self._queue))
         while True:
             with contextlib.suppress(DatabaseUnavailable):
                 async with self._database.across_tenants() as connection:

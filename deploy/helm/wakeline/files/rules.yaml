@@ -63,6 +63,13 @@ groups:
         annotations:
           summary: "Work of the kind {{ $labels.kind }} has waited {{ $value | humanizeDuration }} for a replica."
 
+      - alert: WakelineSearchBehind
+        expr: max by (namespace, job) (wakeline_search_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The search index of {{ $labels.job }} is {{ $value | humanizeDuration }} behind."
+
       # It lasts until midnight UTC.
       - alert: WakelineSpendThresholdCrossed
         expr: max by (namespace, job) (wakeline_tenants_over_spend_threshold) > 0
