@@ -1,5 +1,6 @@
 """What becomes of a published finding is recorded, reaches its runs as feedback, and is counted."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,8 +12,13 @@ from tests.support.sql import sql
 from tests.support.tenant import AUTHOR
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import audit_pb2
-from wakeline.publisher.v1.outcome_pb2 import FindingSummary, RefreshOutcomesRequest, SummarizeFindingsRequest
-from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest
+from wakeline.publisher.v1.outcome_pb2 import (
+    FindingSummary,
+    RefreshOutcomesRequest,
+    SummarizeFindingsRequest,
+    SummarizeFindingsResponse,
+)
+from wakeline.trajectory.v1.service_pb2 import DeleteRunRequest, RecordRunsRequest
 from wakeline_sandbox.client import Effect
 
 
@@ -176,7 +182,14 @@ def test_acceptance_is_counted_by_group_within_the_callers_scope(tenant, pull):
     pages.append(member.publisher.SummarizeFindings(asked))
     assert [(page.groups[0].key, bool(page.next_page_token)) for page in pages] == [("newer", True), ("older", False)]
 
+    async def summarize_async():
+        async with wakeline.AsyncClient(home=tenant.platform.home, token=tenant.token(AUTHOR)) as client:
+            return await client.summarize_findings("model", category="security")
+
+    assert asyncio.run(summarize_async()) == member.summarize_findings("model", category="security")
+
     colleague = tenant.member("colleague")
+    assert colleague.summarize_findings("repository") == SummarizeFindingsResponse(total={})
     assert colleague.summarize_findings(owner=AUTHOR).total == FindingSummary()
     with pytest.raises(wakeline.NotFound):
         colleague.publisher.RefreshOutcomes(RefreshOutcomesRequest(task_id=pull.run.task.task_id))
@@ -195,9 +208,14 @@ def test_erasing_a_maintainer_removes_their_login_for_good_and_retention_removes
     Shell.of(tenant)("erase user leaver --yes --record", tmp_path / "erasures")
     assert pull.refreshed()["first"] == "thumbs_down"
 
-    # Only the first review's run is recorded, and so only it expires. The second repeats one of its findings.
-    record_run(tenant.member(), pull.run.run_id)
+    # The second review repeats one of the first's findings, and its agent never records its run.
+    record_run(tenant.member(), first_run := pull.run.run_id)
     pull.review_push(CHANGED + "end\n", SECOND, complete=False)
-    Shell.of(tenant)("tenants set --retention 1s")
+    tenant.member().trajectory.DeleteRun(DeleteRunRequest(run_id=first_run))
     eventually(lambda: tenant.operator.summarize_findings().total.published == 1)
     assert (pull.outcomes(first=True), pull.outcomes()) == ({}, {"second": "open"})
+
+    Shell.of(tenant)("tenants set --retention 1s")
+    eventually(lambda: tenant.operator.summarize_findings().total.published == 0)
+    watches = "SELECT subject FROM github_publisher.watches WHERE tenant_id = $1"
+    assert not sql(tenant.platform.status().postgres.url, watches, tenant.name)

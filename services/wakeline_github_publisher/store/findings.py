@@ -1,6 +1,7 @@
 """Stores published findings, the reviews that report each one, and the pull requests whose threads are watched."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -64,6 +65,13 @@ async def save(tx: Transaction, before: PublishedFinding, after: PublishedFindin
         await _findings.update(tx, before, **changes)
 
 
+async def change_marker(tx: Transaction, finding: PublishedFinding, marker: str) -> None:
+    key = {"subject": finding.subject, "marker": finding.marker}
+    await add(tx, [replace(finding, marker=marker)])
+    await tx.execute(finding_reports.update().where(tx.in_tenant(finding_reports, **key)).values(marker=marker))
+    await tx.execute(findings.delete().where(tx.in_tenant(findings, **key)))
+
+
 async def add_reports(tx: Transaction, publication: Publication, markers: Mapping[str, str]) -> None:
     """Records which published finding each key of an assessment stands for."""
     shared = {name: getattr(publication, name) for name in ("publication_id", "run_id", "owner", "subject")}
@@ -106,7 +114,7 @@ async def rename_repository(tx: Transaction, connection_id: str, repository_id: 
 
 
 async def delete_of_runs(tx: Transaction, run_ids: Collection[str]) -> None:
-    """Deletes these runs' reports, and each of their findings that no other run has reported."""
+    """Deletes these runs' reports, their findings that no other run has reported, and any watch left without one."""
     report = finding_reports.c
     of_runs = tx.in_tenant(finding_reports) & is_one_of(report.run_id, run_ids)
     subjects = (await tx.execute(sa.select(report.subject).where(of_runs).distinct())).scalars().all()
@@ -118,4 +126,8 @@ async def delete_of_runs(tx: Transaction, run_ids: Collection[str]) -> None:
         is_reported = sa.exists().where(same, report.run_id != "")
         await tx.execute(
             findings.delete().where(tx.in_tenant(findings), is_one_of(findings.c.subject, subjects), ~is_reported)
+        )
+        has_findings = sa.exists().where(tx.in_tenant(findings, subject=watches.c.subject))
+        await tx.execute(
+            watches.delete().where(tx.in_tenant(watches), is_one_of(watches.c.subject, subjects), ~has_findings)
         )

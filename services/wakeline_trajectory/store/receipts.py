@@ -25,8 +25,9 @@ async def find(tx: Transaction, run: Run) -> list[Receipt]:
     return [row.receipt for row in await tx.all(query.order_by(receipts.c.kind, receipts.c.publication_id))]
 
 
-async def remove_orphans(tx: Transaction, before: datetime) -> None:
-    """Deletes the receipts older than `before` whose run never arrived or no longer exists."""
+async def remove_orphans(tx: Transaction, before: datetime) -> set[str]:
+    """Deletes the receipts older than `before` whose run never arrived or no longer exists. Returns those runs."""
     has_run = sa.exists().where(tx.in_tenant(runs, run_id=receipts.c.run_id))
     old = tx.in_tenant(receipts) & (receipts.c.create_time < before)
-    await tx.execute(receipts.delete().where(old, INDEX_OPT_IN, ~has_run))
+    orphans = receipts.delete().where(old, INDEX_OPT_IN, ~has_run).returning(receipts.c.run_id)
+    return set((await tx.execute(orphans)).scalars())

@@ -52,7 +52,8 @@ async def _expire_batch(tx: Transaction, before: datetime) -> bool:
     """Removes a batch of the runs that have not changed since `before`. Returns False once none are left."""
     ids = await runs.ids_unchanged_since(tx, before, _EXPIRED_PER_BATCH, regression_sets.is_not_held(tx))
     if not ids:
-        await receipts.remove_orphans(tx, before)
+        # The publisher keeps outcomes for a run that its agent never recorded, and they expire with its receipts.
+        _announce(tx, sorted(await receipts.remove_orphans(tx, before)), text_only=False)
         await finding_outcomes.remove_orphans(tx, before)
         await stored_event_edits.delete_parked(tx, RunRecorded, before=before)
         return False
@@ -97,10 +98,14 @@ async def lock_with_replays(tx: Transaction, ids: Collection[str]) -> None:
     await runs.lock(tx, await runs.replays_of(tx, ids))
 
 
-async def _remove_copies(tx: Transaction, ids: Sequence[str], extent: PurgeScope, *, text_only: bool) -> None:
-    """Removes the runs' replays, and tells the services that hold the rest of those replays."""
+def _announce(tx: Transaction, ids: Sequence[str], *, text_only: bool) -> None:
     for start in range(0, len(ids), _IDS_PER_EVENT):
         tx.emit(RunsDeleted(run_ids=ids[start : start + _IDS_PER_EVENT], text_only=text_only))
+
+
+async def _remove_copies(tx: Transaction, ids: Sequence[str], extent: PurgeScope, *, text_only: bool) -> None:
+    """Removes the runs' replays, and tells the services that hold the rest of those replays."""
+    _announce(tx, ids, text_only=text_only)
     if replay_ids := await runs.replays_of(tx, ids):
         await runs.lock(tx, replay_ids)
         replays = list((await runs.find(tx, replay_ids)).values())
