@@ -18,5 +18,8 @@ def without_findings(assessment: pb.Assessment, keys: Container[str]) -> pb.Asse
     del revised.findings[:]
     revised.findings.extend(kept)
     worst = max((finding.severity for finding in kept), default=pb.SEVERITY_INFO)
-    revised.score = max(assessment.score, LEAST_SCORES[worst])
+    # Remarks explain the loss of one point at most, so a lower score has other grounds.
+    only_remarks = all(each.severity == pb.SEVERITY_INFO for each in assessment.findings if each.key in keys)
+    if not only_remarks or assessment.score >= LEAST_SCORES[pb.SEVERITY_INFO] - 1:
+        revised.score = max(assessment.score, LEAST_SCORES[worst])
     return revised

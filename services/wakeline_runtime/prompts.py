@@ -115,7 +115,7 @@ incomplete. Put what you could not judge under limitations. The score follows fr
 
 If you have a previous assessment, read the changes since, keep the key of each finding that still holds, and leave \
 out those that are fixed. Do not raise new matters in unchanged code unless they are serious. Do not raise \
-rejected findings again, in any words.
+rejected findings again, in any words, unless the code has changed so that the fault is a new one.
 
 If you are asked a question instead of for a review, read what you need and answer it with one call of comment, in \
 phase final. If the answer is that you were wrong, say so. If you are offered no tools, answer in words.

@@ -1,10 +1,13 @@
 """A pull request with two published findings, to which a test responds as people on GitHub would."""
 
+import httpx
+
 from tests.support.external_agent_run import OutsideRun
 from tests.support.git_repositories import LINES
 from wakeline._outcomes import name_of
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1.outcome_pb2 import RefreshOutcomesRequest
+from wakeline_sandbox.github.api.routing import API_VERSION
 
 CHANGED = LINES.replace("line 10\n", "ten\n").replace("line 50\n", "fifty\n")
 FIRST = {"key": "first", "line": 10, "body": "The total is rounded before the tax is added."}
@@ -37,6 +40,14 @@ class ReviewedPull:
 
     def resolve(self, key, login="maintainer", **options):
         return self.tenant.sandbox.resolve_thread(self.run.pull, self.threads[key], login, **options)
+
+    def edit(self, key, body):
+        """Rewrites a finding's comment as anyone with write access can, here through a workflow of theirs."""
+        sandbox = self.tenant.sandbox
+        url = f"{sandbox.app().api_url}/repos/{self.run.pull.repository}/pulls/comments/{self.threads[key]}"
+        token = sandbox.job_token(self.run.pull.repository_id, pull_requests="write")
+        headers = {"Authorization": f"Bearer {token}", "X-GitHub-Api-Version": API_VERSION}
+        httpx.patch(url, json={"body": body}, headers=headers).raise_for_status()
 
     def stored(self, *, first=False):
         request = pb.GetPublicationRequest(publication_id=(self.first if first else self.latest).publication_id)

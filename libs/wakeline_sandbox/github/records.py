@@ -169,6 +169,7 @@ class InlineComment:
     resolved: bool = False
     """True if the review thread that starts with this comment is resolved."""
     resolved_by: User | None = None
+    edited_at: float | None = None
 
 
 @dataclass(frozen=True)

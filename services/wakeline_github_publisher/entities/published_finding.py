@@ -10,7 +10,8 @@ from wakeline.publisher.v1.outcome_pb2 import Outcome
 
 @dataclass(frozen=True, slots=True)
 class PublishedFinding:
-    # The pull request, and the marker that stands for the reviewer and the finding's key.
+    # The pull request, and the marker that stands for the reviewer and the finding's key. Once another finding has
+    # taken that key, the marker ends with the thread's id.
     subject: str
     marker: str
     connection_id: str

@@ -40,7 +40,7 @@ class ReviewThread:
     # GitHub moves these with each push. In an outdated thread they are the lines that were first commented on.
     start_line: int
     line: int
-    # The text of `line` when it was commented on.
+    # The text of those lines when they were commented on.
     code: str
     # Whether a push has changed the commented lines.
     is_outdated: bool
@@ -48,6 +48,9 @@ class ReviewThread:
     resolved_by: Person | None
     thumbs_up: Sequence[Person]
     thumbs_down: Sequence[Person]
+    # Whether a rejection here may withhold a finding. It may not once the comment was edited, which anyone with write
+    # access can do, or while a thumbs up is from someone whose access is unknown.
+    can_silence: bool
 
     @property
     def marker(self) -> str:

@@ -26,8 +26,8 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
           resolvedBy { login databaseId }
           comments(first: 1) {
             nodes {
-              fullDatabaseId url body diffHunk author { __typename login }
-              reactionGroups { content reactors(first: 20) { nodes { ... on User { login databaseId } } } }
+              fullDatabaseId url body lastEditedAt diffHunk author { __typename login }
+              reactionGroups { content reactors(first: 40) { nodes { ... on User { login databaseId } } } }
             }
           }
         }
@@ -85,14 +85,22 @@ def _thread(node: Any, first: Any) -> ReviewThread:
         is_on_base=node["diffSide"] == "LEFT",
         start_line=node[start] or 0,
         line=node[line] or 0,
-        # The hunk ends at the commented line.
-        code=encodable(first["diffHunk"].rpartition("\n")[2][1:]),
+        code=encodable(_commented_code(node, first["diffHunk"])),
         is_outdated=node["isOutdated"],
         is_resolved=node["isResolved"],
         resolved_by=_person(node["resolvedBy"]) if node["isResolved"] else None,
         thumbs_up=up,
         thumbs_down=down,
+        can_silence=first["lastEditedAt"] is None,
     )
+
+
+def _commented_code(node: Any, hunk: str) -> str:
+    """Returns the lines that a thread was started on, with which its comment's hunk ends."""
+    signs = (" ", "-" if node["diffSide"] == "LEFT" else "+")
+    lines = [line[1:] for line in hunk.split("\n") if line.startswith(signs)]
+    count = node["originalLine"] - node["originalStartLine"] + 1 if node["originalStartLine"] else 1
+    return "\n".join(lines[-count:])
 
 
 def _rest_login(actor: Any) -> str:

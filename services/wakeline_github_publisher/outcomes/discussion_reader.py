@@ -1,8 +1,10 @@
 """Reads from GitHub what maintainers have done in the threads of a pull request's findings, and records it."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import chain, zip_longest
 
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_github_publisher.entities.pull_request import Person
@@ -30,17 +32,19 @@ class DiscussionReader:
     task: Task
     # How many requests it has sent to GitHub.
     requests: int = 0
+    # When its latest read began.
+    read_time: datetime | None = None
 
     async def read(self) -> Discussion:
         """Returns the App's threads, with only the thumbs and resolutions of people who have write access."""
         async with self.transaction() as tx:
-            began = tx.now
+            self.read_time = began = tx.now
         found = await review_threads.discussion(self.repository, self.task.number, self.count_request)
         # Whoever resolves a thread that a review has closed is only tidying up.
         closed = await self._closed_by_reviews([thread.comment_id for thread in found.threads if thread.resolved_by])
         listed = [replace(each, resolved_by=None) if each.comment_id in closed else each for each in found.threads]
-        maintainers = await self._maintainers(listed)
-        discussion = replace(found, threads=[_of_maintainers(thread, maintainers) for thread in listed])
+        may_write = await self._check_access(listed)
+        discussion = replace(found, threads=[_of_maintainers(thread, may_write) for thread in listed])
         async with self.transaction() as tx:
             await records.record_discussion(tx, self.task.subject, discussion, began)
         return discussion
@@ -64,11 +68,13 @@ class DiscussionReader:
         async with self.transaction() as tx:
             return await threads.resolved(tx, self.task, comment_ids)
 
-    async def _maintainers(self, listed: list[ReviewThread]) -> set[Person]:
-        # Only an author or a maintainer can resolve a thread, so they come before any crowd of passers-by.
-        people = [thread.resolved_by for thread in listed if thread.resolved_by]
-        people += [person for thread in listed for person in (*thread.thumbs_up, *thread.thumbs_down)]
-        return {person for person in list(dict.fromkeys(people))[: polling.MAX_PEOPLE] if await self._may_write(person)}
+    async def _check_access(self, listed: list[ReviewThread]) -> dict[Person, bool]:
+        # Only an author or a maintainer can resolve a thread, so they come before any crowd of passers-by. The lists of
+        # thumbs then take turns, so that a crowd in one does not use up the checks of the others.
+        resolvers = [thread.resolved_by for thread in listed]
+        thumbs = zip_longest(*(each.thumbs_down for each in listed), *(each.thumbs_up for each in listed))
+        people = list(dict.fromkeys(filter(None, chain(resolvers, *thumbs))))
+        return {person: await self._may_write(person) for person in people[: polling.MAX_PEOPLE]}
 
     async def _may_write(self, person: Person) -> bool:
         permission = pull_requests.recent_permission(self.repository, person)
@@ -78,11 +84,14 @@ class DiscussionReader:
         return permission in ("admin", "write")
 
 
-def _of_maintainers(thread: ReviewThread, maintainers: Container[Person | None]) -> ReviewThread:
+def _of_maintainers(thread: ReviewThread, may_write: Mapping[Person, bool]) -> ReviewThread:
     def among(people: Iterable[Person]) -> list[Person]:
-        return [person for person in people if person in maintainers]
+        return [person for person in people if may_write.get(person)]
 
-    resolved_by = thread.resolved_by if thread.resolved_by in maintainers else None
     return replace(
-        thread, resolved_by=resolved_by, thumbs_up=among(thread.thumbs_up), thumbs_down=among(thread.thumbs_down)
+        thread,
+        resolved_by=thread.resolved_by if thread.resolved_by and may_write.get(thread.resolved_by) else None,
+        thumbs_up=among(thread.thumbs_up),
+        thumbs_down=among(thread.thumbs_down),
+        can_silence=thread.can_silence and all(person in may_write for person in thread.thumbs_up),
     )

@@ -10,7 +10,8 @@ _WATCHED_FOR = timedelta(days=14)
 REQUEST_INTERVAL = timedelta(hours=1) / 300
 SAVED_REQUESTS = 100
 
-# What one read may ask about, beyond the threads themselves.
+# What one read may ask about, beyond the threads themselves. The query lists more people than this for each thumb, so
+# a list that is cut short always has someone who was not checked.
 MAX_PEOPLE = 20
 MAX_FILES = 10
 

@@ -30,10 +30,10 @@ class PublishedReview:
     publication: Publication
     model: str
     published: Sequence[Finding]
-    # These three are by the finding's key. `repeats` has the marker of the rejected one that a finding repeats.
+    # These three are by the finding's key. `repeats` has the thread of the rejected one that a finding repeats.
     excerpts: Mapping[str, DiffExcerpt]
     thread_urls: Mapping[str, str]
-    repeats: Mapping[str, str]
+    repeats: Mapping[str, ReviewThread]
     # All the findings, even withheld ones. None if an omission proves nothing, as in an incomplete review.
     reported: Sequence[Finding] | None
     is_ignored: Callable[[str], bool]
@@ -47,6 +47,7 @@ async def record_review(tx: Transaction, review: PublishedReview) -> None:
     await findings.start_watch(tx, Watch(task.subject, task.task_id, tx.now, _EPOCH))
     stored = await findings.lock_all(tx, task.subject)
     markers = {finding.key: task.finding_marker(finding.key) for finding in review.published}
+    repeats = {key: _stored_marker(thread, stored) for key, thread in review.repeats.items()}
     new, changed = [], {}
     for finding in review.published:
         if known := stored.get(markers[finding.key]):
@@ -54,7 +55,7 @@ async def record_review(tx: Transaction, review: PublishedReview) -> None:
         elif review.publication.run_id:
             new.append(_first_reported(review, finding))
     if review.reported is not None:
-        reported = {task.finding_marker(finding.key) for finding in review.reported} | set(review.repeats.values())
+        reported = {task.finding_marker(finding.key) for finding in review.reported} | set(repeats.values())
         first_reports = [finding for finding in review.reported if _is_first_report(finding, review, stored)]
         for known in stored.values():
             if known.reviewer == task.reviewer and known.marker not in reported:
@@ -62,7 +63,7 @@ async def record_review(tx: Transaction, review: PublishedReview) -> None:
 
     await findings.add(tx, new)
     known_markers = stored.keys() | {each.marker for each in new}
-    reports = {key: marker for key, marker in {**markers, **review.repeats}.items() if marker in known_markers}
+    reports = {key: marker for key, marker in {**markers, **repeats}.items() if marker in known_markers}
     await findings.add_reports(tx, review.publication, reports)
     # This review's run has not heard of an outcome that its finding already had.
     decided = {marker for marker in reports.values() if marker in stored and stored[marker].revision}
@@ -77,9 +78,20 @@ async def record_discussion(tx: Transaction, subject: str, discussion: Discussio
     if watch is None or watch.read_time > read_time:
         return
     await findings.update_watch(tx, subject, read_time=read_time)
-    stored, latest = await findings.lock_all(tx, subject), discussion.latest()
+    stored = await findings.lock_all(tx, subject)
+    latest = {_stored_marker(thread, stored): thread for thread in discussion.threads}
     # A finding whose comment was deleted keeps its outcome.
     await _save(tx, stored, {key: _decided(stored[key], latest[key]) for key in stored.keys() & latest.keys()})
+
+
+async def free_keys(tx: Transaction, subject: str, reused: Sequence[ReviewThread]) -> None:
+    """Stores these threads' findings under their threads, so that other findings can have their keys."""
+    await findings.find_watch(tx, subject, lock=True)
+    stored = await findings.lock_all(tx, subject)
+    for thread in reused:
+        known = stored.get(thread.marker)
+        if known and known.thread_id == thread.comment_id:
+            await findings.change_marker(tx, known, _marker_with_thread(thread))
 
 
 async def record_comparisons(tx: Transaction, task: Task, results: Sequence[tuple[PublishedFinding, bool]]) -> None:
@@ -95,6 +107,14 @@ async def record_comparisons(tx: Transaction, task: Task, results: Sequence[tupl
                 # The thread was resolved for this fix, so it must not hide the same fault if that returns.
                 await threads.close(tx, task, known.thread_id)
     await _save(tx, stored, changed)
+
+
+def _marker_with_thread(thread: ReviewThread) -> str:
+    return f"{thread.marker}:{thread.comment_id}"
+
+
+def _stored_marker(thread: ReviewThread, stored: Container[str]) -> str:
+    return marker if (marker := _marker_with_thread(thread)) in stored else thread.marker
 
 
 def _first_reported(review: PublishedReview, finding: Finding) -> PublishedFinding:

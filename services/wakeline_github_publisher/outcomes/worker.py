@@ -91,7 +91,12 @@ class OutcomeWorker:
             await throttle.spend_reads(reader.requests, polling.REQUEST_INTERVAL, saved=polling.SAVED_REQUESTS)
         if discussion.is_open:
             async with transaction() as tx:
-                await self.update_checks(tx, task, discussion)
+                watch = await findings.find_watch(tx, task.subject, lock=True)
+                if watch and watch.read_time == reader.read_time:
+                    await self.update_checks(tx, task, discussion)
+                else:
+                    # A later read has overtaken this one, which may hold a rejection that was withdrawn since.
+                    tx.schedule(work_kinds.OUTCOMES, task.subject)
         return discussion.is_open or has_more
 
 

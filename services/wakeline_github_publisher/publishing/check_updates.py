@@ -36,12 +36,18 @@ async def _update_check(tx: Transaction, task_id: str, publication_id: str, disc
     if reviewed is None:
         return
     assessment = reviewed.request.assessment
-    rejected = await asyncio.to_thread(Rejections(task, discussion, is_job=False).repeated_in, assessment)
+    rejections, thread_ids = (
+        Rejections(task, discussion, is_job=False),
+        await review_history.thread_ids(tx, task, reviewed),
+    )
+    rejected = await asyncio.to_thread(rejections.repeated_in, assessment, thread_ids)
     last = await review_history.latest_check_update(tx, reviewed) or reviewed
-    if rejected.keys() == assessment_rules.rejected_keys(assessment, last.withheld):
+    # An update that ended unsent is tried again, unless an operator cancelled it.
+    was_lost = not (last.is_pending or last.status == PUBLICATION_STATUS_PUBLISHED or last.cancel_requested)
+    if rejected.keys() == assessment_rules.rejected_keys(assessment, last.withheld) and not was_lost:
         return
     conclusion = assessment_rules.conclusion(without_findings(assessment, rejected), task.policy)
-    if conclusion != last.conclusion:
+    if conclusion != last.conclusion or was_lost:
         authorization = await load_authorization(tx, task_id, reviewed.run_id)
         withheld = assessment_rules.withheld(assessment, authorization.policy, authorization.ignored, rejected=rejected)
         # A reply may have reopened the task since, and the check belongs to the request that made the review.

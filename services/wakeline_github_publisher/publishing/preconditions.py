@@ -18,6 +18,10 @@ from wakeline_github_publisher.store.throttles import Throttle
 from wakeline_github_publisher.tasks.attach_run import load_authorization
 from wakeline_github_publisher.tasks.authorization import Authorization
 
+# These correct what is already on GitHub, and need only an active connection. If a check's update needed the policy to
+# admit the pull request, its author could keep a passing check by making it a draft.
+_CORRECTIONS = (*CLEANUP_KINDS, receipt_pb2.PUBLICATION_KIND_CHECK_UPDATE)
+
 
 @dataclass
 class WritePreconditions:
@@ -38,7 +42,7 @@ class WritePreconditions:
         await self.throttle.wait_to_write()
         authorization, approval = await self.check_stored_state()
         task = authorization.task
-        if self.publication.kind in CLEANUP_KINDS or task.is_merge_group:
+        if self.publication.kind in _CORRECTIONS or task.is_merge_group:
             return
         if task.initiator:
             self._permission = self._permission or await pull_requests.permission(self.repository, task.initiator)
@@ -70,7 +74,7 @@ class WritePreconditions:
                 approval = await approvals.find(tx, approval_id=asked)
         if cancelled:
             raise CancelledByOperator
-        if publication.kind in CLEANUP_KINDS:
+        if publication.kind in _CORRECTIONS:
             authorization.check_connection()
             return authorization, 0
         authorization.check()

@@ -59,7 +59,9 @@ class VerdictWriter:
         await self._wait_until_earlier_reviews_are_listed(findings.reviews)
         earlier = await findings.earlier_threads()
         rejections = await self._read_rejections(earlier.values())
-        repeats = await asyncio.to_thread(rejections.repeated_in, assessment) if rejections else {}
+        repeats, reused = await self._apply(rejections, assessment) if rejections else ({}, set())
+        # A rejected thread is no place for another finding, which nobody would see there or be able to reject.
+        earlier = {marker: thread for marker, thread in earlier.items() if thread.github_id not in reused}
         publication = await self._decide(assessment, repeats)
         standing, publishable = (
             without_findings(assessment, repeats),
@@ -107,6 +109,16 @@ class VerdictWriter:
                 raise
             return None
 
+    async def _apply(self, rejections: Rejections, assessment: Assessment) -> tuple[dict[str, ReviewThread], set[int]]:
+        """Returns the thread that each repeat repeats, and the ids of rejected threads whose key is reused."""
+        async with self.lease.transaction() as tx:
+            thread_ids = await review_history.thread_ids(tx, self.task, self.publication)
+        repeats = await asyncio.to_thread(rejections.repeated_in, assessment, thread_ids)
+        if reused := await asyncio.to_thread(rejections.with_reused_keys, assessment, repeats):
+            async with self.lease.transaction() as tx:
+                await records.free_keys(tx, self.task.subject, reused)
+        return repeats, {thread.comment_id for thread in reused}
+
     async def _decide(self, assessment: Assessment, rejected: Collection[str]) -> Publication:
         """Stores which findings are withheld now, and the conclusion that the others give."""
         task, publication = self.task, self.publication
@@ -150,7 +162,7 @@ class VerdictWriter:
             published=published,
             excerpts=dict(zip(keys, assessment_rules.read_excerpts(publication.excerpts), strict=False)),
             thread_urls=placed.thread_urls,
-            repeats={key: thread.marker for key, thread in repeats.items()},
+            repeats=repeats,
             reported=assessment.findings if assessment.complete and run else None,
             is_ignored=self.authorization.ignored.path,
         )

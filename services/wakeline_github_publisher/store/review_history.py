@@ -10,8 +10,8 @@ from wakeline.type.v1 import receipt_pb2
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_github_publisher.entities.connection import Delivery
 from wakeline_github_publisher.entities.publication import Publication
-from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.store import tables
+from wakeline_github_publisher.entities.task import Task, Tool
+from wakeline_github_publisher.store import tables, writes
 from wakeline_github_publisher.store.queries import publications, tasks
 
 _PUSH = "pull_request.synchronize"
@@ -79,6 +79,16 @@ async def assessment_of(tx: Transaction, beside: Publication) -> Publication | N
 
 async def latest_check_update(tx: Transaction, beside: Publication) -> Publication | None:
     return await _latest_beside(tx, beside, receipt_pb2.PUBLICATION_KIND_CHECK_UPDATE)
+
+
+async def thread_ids(tx: Transaction, task: Task, assessment: Publication) -> dict[str, int]:
+    """Returns, by key, the threads that an assessment's findings were published in, also before it was carried over."""
+    origin, versions = task.carried_over, [assessment]
+    if not assessment.run_id:
+        first = await publications.find(tx, task_id=origin.task_id, run_id=origin.run_id, tool=Tool.SUBMIT_REVIEW)
+        versions = [first, assessment] if first else versions
+    objects = [each for version in versions for each in (await writes.receipt_of(tx, version)).objects]
+    return {each.finding_key: each.github_id for each in objects if each.finding_key and each.github_id}
 
 
 async def _latest_beside(tx: Transaction, beside: Publication, kind: int) -> Publication | None:

@@ -26,5 +26,5 @@ async def add_to(overview: ReviewOverview, database: Database, call: AuthorizedC
     # The publisher withholds a rejected finding whether or not the agent was told.
     if may_have_threads and (rejections := await reader.rejections_if_readable()):
         overview.rejected_findings.extend(abridge(Assessment(), rejections.to_tell()[-_MAX_TOLD:]).findings)
-        standing = without_findings(previous, await asyncio.to_thread(rejections.repeated_in, previous))
+        standing = without_findings(previous, await asyncio.to_thread(rejections.repeated_in_earlier, previous))
         previous.CopyFrom(standing)

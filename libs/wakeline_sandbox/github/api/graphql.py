@@ -140,6 +140,7 @@ def _to_json(store: Store, posted: PostedComment, rest: payloads.Json, reactors:
         "fullDatabaseId": str(comment.id),
         "url": rest["html_url"],
         "body": comment.body,
+        "lastEditedAt": comment.edited_at and payloads.timestamp(comment.edited_at),
         "diffHunk": comment.anchor.diff_hunk,
         # Unlike REST, GraphQL gives a bot's login without its suffix.
         "author": {"__typename": author.type, "login": author.login.removesuffix("[bot]")},

@@ -48,7 +48,7 @@ async def _get_comment(call: RepositoryCall) -> Response:
 
 async def _update_comment(call: RepositoryCall) -> Response:
     body = await comment_text(call, _RESOURCE)
-    edited = review_threads.change(call.store, comment_in_path(call), body=body)
+    edited = review_threads.change(call.store, comment_in_path(call), body=body, edited_at=call.now)
     return JSONResponse(await to_json(call.github, call.repository, edited))
 
 

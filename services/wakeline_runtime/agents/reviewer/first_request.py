@@ -56,7 +56,8 @@ def render(change: Change, group: Group, request_bytes: int) -> list[str]:
             _PREVIOUS_SHARE,
         ),
         section(
-            "Findings that maintainers rejected\nDo not report these again in any words, or count them in the score.",
+            "Findings that maintainers rejected\nDo not report these again in any words, or count them in the score,"
+            " unless the code has changed so that the fault is a new one.",
             map(finding_text, _findings_for(overview.rejected_findings, change, shown)),
             _REJECTED_SHARE,
         ),
