@@ -10,6 +10,7 @@ import pytest
 import wakeline
 from tests.support.local_platform import error_line
 from wakeline.runtime.v1.service_pb2 import LaunchRequest
+from wakeline_cli.host.ports import PortClaims
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.lifecycle import lease
 from wakeline_sandbox.client import Effect, Fault
@@ -42,6 +43,15 @@ def test_a_providers_model_reviews_and_the_run_and_its_links_outlive_the_command
         published = browser.get(demo["pull_request_url"]).text
         console_links = set(re.findall(r'href="(http[^"]+/(?:tasks|runs)/[0-9a-f]{32}[^"]*)"', published))
         assert [browser.get(each).status_code for each in console_links] == [200] * 5
+
+
+def test_a_local_review_is_replayed_after_its_sandbox_had_to_take_another_port(stopped, existing_servers):
+    run_id = json.loads(stopped.cli("demo", "--json", env=existing_servers, check=True).stdout)["run_id"]
+    with PortClaims() as claims:
+        # If this fails, something else has taken the port, which serves as well.
+        claims.try_claim(json.loads(Home(stopped.home).ports.read_bytes())["sandbox"])
+        replayed = stopped.cli("replay", run_id, "--yes", "--fail-on", "lost-findings", env=existing_servers)
+    assert replayed.returncode == 0, replayed.stdout + replayed.stderr
 
 
 def test_an_unreachable_model_fails_the_review(stopped, existing_servers):

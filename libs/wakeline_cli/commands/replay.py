@@ -51,6 +51,7 @@ def replay(
     `wakeline replay --feedback helpful=false --since 7d --profile candidate --max-cost 5`,
     `wakeline replay --set release --profile candidate --yes --fail-on lost-accepted --fail-on 'extra-cost>20%'`
     """
+    from wakeline_cli.review.sandbox_connection import reconnect_if_moved
     from wakeline_wording import replays as wording
 
     is_filtered = bool(filters or last)
@@ -81,6 +82,7 @@ def replay(
         terminal.confirm(cost, yes=yes)
         if yes:
             terminal.progress(cost)
+        reconnect_if_moved(client)
         replay_id = new_id or uuid.uuid4().hex
         with replays.explaining_interruption(replay_id):
             started = client.start_replay(

@@ -11,6 +11,9 @@ from wakeline.publisher.v1.connection_pb2 import AccountLink, AppCredentials, Co
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_cli.github import connections
 from wakeline_cli.github.connections import SANDBOX_CONNECTION
+from wakeline_cli.local.home import Home
+from wakeline_cli.local.status import read_status
+from wakeline_cli.platform_client import remote_services
 from wakeline_sandbox.client import App, SandboxClient
 
 PROFILE = "reviewer"
@@ -40,6 +43,18 @@ def connect(client: wakeline.Client, sandbox: SandboxClient) -> int:
     with contextlib.suppress(wakeline.AlreadyExists):
         client.github_admin.LinkAccounts(admin_pb2.LinkAccountsRequest(connection_id=SANDBOX_CONNECTION, links=[link]))
     return connection.settings.installation_id
+
+
+def reconnect_if_moved(client: wakeline.Client) -> None:
+    """Updates the tenant's connection, if it has one, after the local sandbox had to start on another port."""
+    if remote_services() or not Home.current().sandbox.exists():
+        return
+    with contextlib.suppress(wakeline.NotFound, wakeline.PermissionDenied):
+        known_url = connections.get(client, SANDBOX_CONNECTION).settings.api_url
+        if running := read_status(Home.current()).sandbox:
+            with SandboxClient(running.url) as sandbox:
+                if sandbox.app().api_url != known_url:
+                    connect(client, sandbox)
 
 
 def _author(connection: Connection) -> str:
