@@ -14,6 +14,7 @@ from tests.trajectory.run_builders import at, step
 from tests.trajectory.test_captured_traces import NAMES, expected_of, exports_of
 from wakeline import _sans_io, _search
 from wakeline.search.v1.service_pb2 import SearchRequest
+from wakeline_trajectory.usecases.search_steps import MAX_SEPARATE_MESSAGES
 
 
 @pytest.fixture
@@ -55,6 +56,14 @@ def test_a_message_that_each_call_repeats_is_found_once_even_if_its_span_is_sent
     assert steps(find("quince")) == [step_id(3), step_id(2)]
     author.export(*spans)
     assert steps(find("quince")) == [step_id(3), step_id(2)]
+
+
+def test_a_call_with_very_many_messages_is_a_bounded_number_of_texts(author, find, index):
+    messages = {"text": json.dumps(["again"] * MAX_SEPARATE_MESSAGES + ["one", "two", "three"])}
+    author.record(
+        {"steps": [{"step_id": "m", "kind": "STEP_KIND_MODEL_CALL", "start_time": at(), "messages": messages}]}
+    )
+    assert (steps(find("three")), len(index.rows("documents"))) == (["m"], 2)
 
 
 def test_text_in_log_records_is_found_whichever_arrives_first(author, find, index):

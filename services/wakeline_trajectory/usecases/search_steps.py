@@ -23,6 +23,8 @@ from wakeline_trajectory.store import runs, spans, steps, texts
 from wakeline_trajectory.usecases.read_steps import may_withhold, withhold_unverified
 
 _KEY_BYTES = 7
+# A step is indexed whole in one batch, so a text for each of millions of messages would hold up its tenant's index.
+MAX_SEPARATE_MESSAGES = 10_000
 
 
 class StepCorpus:
@@ -102,6 +104,8 @@ def _texts(stored: StoredStep, logged: Sequence[Ref], blocks: Blocks) -> Iterato
     if _is_traced_call(stored):
         span, *records = (text_blocks.join(ref, blocks) for ref in (stored.texts["span"], *logged))
         sent = span_reader.sent_in(span_reader.attributes_of(logs.join_to_span(span, records)))
+    if len(sent) > MAX_SEPARATE_MESSAGES:
+        sent = [*sent[:MAX_SEPARATE_MESSAGES], sent[MAX_SEPARATE_MESSAGES:]]
     for message in sent:
         yield text(strings_in(message), "message to the model")
     for name in PREVIEWED:
