@@ -25,6 +25,7 @@ from tests.support.replays import Replays, status
 from tests.support.scripted_model import Say
 from tests.support.tenant import AUTHOR, CONNECTION
 from tests.support.waiting import eventually
+from wakeline.history.v1.service_pb2 import DeleteSessionRequest
 from wakeline.publisher.v1.admin_pb2 import UnlinkAccountRequest
 from wakeline.publisher.v1.service_pb2 import GetReplayedReviewRequest
 from wakeline_cli.github import connections
@@ -148,6 +149,21 @@ def test_a_child_runs_call_that_matches_the_record_gets_the_recorded_result(tena
 
     assert (replayed.recorded_calls, replayed.matched_calls, replayed.divergence_count) == (1, 1, 0)
     assert (desk.calls, model.requests[-1].tool_results) == (["look"], ["look the tax"])
+
+
+@pytest.mark.slow
+def test_deleting_a_child_runs_session_erases_the_replays_that_copied_its_results(tenant, model, desk, tmp_path):
+    desk.looks_are_reads = True
+    second_pass = in_order(Say(calls=[("desk__look", {"text": "the tax"})]), UPHELD)
+    model.answer = lambda request: second_pass(request) if "submit_verdicts" in request.tool_names else submit(IN_DIFF)
+    _, task = reviewed(tenant, tmp_path, "curious-skeptic")
+    (child,) = children_of(tenant, task.run_id, 1)
+    Replays(tenant.operator).replay(task.run_id, profile="curious-skeptic")
+    assert found(tenant, "look the tax")
+
+    tenant.operator.history.DeleteSession(DeleteSessionRequest(session_id=child.session_id))
+
+    eventually(lambda: not found(tenant, "look the tax"), timeout=30)
 
 
 @pytest.mark.slow

@@ -28,7 +28,8 @@ _SHARED = ""
 
 async def on_runs_deleted(tx: Transaction, deleted: RunsDeleted) -> None:
     """Discards the replays of deleted runs, and what is left of a replay's own run once that is deleted or expires."""
-    await _discard(tx, store.of_sources(deleted.run_ids))
+    # A replay also copies the tool results of its source's child runs.
+    await _discard(tx, store.of_sources({*deleted.run_ids, *await store.roots_of(tx, deleted.run_ids)}))
     if not deleted.text_only:
         await _discard(tx, await store.recorded_as(tx, deleted.run_ids))
 

@@ -19,6 +19,12 @@ def of_sources(run_ids: Collection[str]) -> Condition:
     return is_one_of(_run.source_run_id, run_ids)
 
 
+async def roots_of(tx: Transaction, run_ids: Collection[str]) -> set[str]:
+    """Returns the runs at the top of these child runs' trees. Ids that the runtime did not make are ignored."""
+    turns = sa.select(runs.c.run_id).where(tx.in_tenant(runs), is_one_of(runs.c.run_id, run_ids))
+    return {run_id.partition(".")[0] for run_id in (await tx.execute(turns)).scalars()}
+
+
 def of_source_owner(owner: str) -> Condition:
     return _run.source_owner == owner
 
