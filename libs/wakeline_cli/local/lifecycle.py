@@ -85,10 +85,14 @@ class Lease:
     @terminal.spinner("Waiting for the platform")
     def wait_until_healthy(self) -> PlatformStatus:
         home, shown, deadline = self._home, 0, time.monotonic() + DOWNLOAD_SECONDS + 3 * START_SECONDS
-        while not (status := read_status(home)).healthy:
+        while True:
             report = Report.load(home)
             if report is None or not self.supervisor.alive:
                 raise self._failure()
+            # The status looks up every process, which would take time from those that are starting.
+            status = read_status(home) if report.started else report.status
+            if status.healthy:
+                return status
             if report.started:
                 deadline = min(deadline, time.monotonic() + _RECOVERY_SECONDS)
             else:
@@ -99,7 +103,6 @@ class Lease:
                 unhealthy = next((name for name, part in status.parts.items() if not part.healthy), "supervisor")
                 raise CliError(f"{unhealthy} is not ready. See the logs in {home.records.logs}", ExitCode.UNAVAILABLE)
             time.sleep(_POLL_SECONDS)
-        return status
 
     def keep_running(self) -> None:
         write_private(self._home.keep_running, "")
