@@ -174,9 +174,7 @@ OUTCOME_UNKNOWN = (
 
 
 def agent_version(profile: Profile) -> str:
-    """Returns the profile's own `version`, or else one that changes with its settings and its built-in prompts."""
-    if "version" in profile.model_fields_set:
-        return profile.version
+    """Returns the profile's `version` with a digest, which changes with its settings and its built-in prompts."""
     # Defaults are left out, so that a release that adds a setting changes no version.
     settings = profile.model_dump_json(exclude={"tenants"}, exclude_defaults=True)
     built_in = [] if profile.instructions else [REVIEW, REVIEW_WITH_TOOLS, GENERAL]

@@ -1,4 +1,4 @@
-"""A run's version changes when its profile or its prompt does, unless the profile names its own."""
+"""A run's version changes when its profile or its prompt does."""
 
 from wakeline_runtime import prompts
 from wakeline_runtime.config.agents_schema import Profile
@@ -16,5 +16,6 @@ def test_each_change_of_a_profile_or_of_a_built_in_prompt_gives_another_version(
     assert version(instructions="Be brief.", tenants=["acme"], tier="standard") == versions[2]
 
 
-def test_a_profiles_own_version_is_recorded_as_it_is():
-    assert version(version="1", instructions="Be brief.") == "1"
+def test_a_profiles_own_version_does_not_hide_a_changed_prompt():
+    before, after = (version(version="7", instructions=each) for each in ("Be brief.", "Be kind."))
+    assert (before[:2], after[:2], before == after) == ("7-", "7-", False)

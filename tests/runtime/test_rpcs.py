@@ -37,7 +37,8 @@ def test_a_launch_makes_an_execution_a_session_and_a_run(agents, model):
     assert (execution.create_time, execution.url) == (launched.start_time, launched.url)
     assert launched.url.endswith(f"/executions/{launched.execution_id}")
     assert agents.transcript(launched) == [("user", "Hello."), ("thinking", "Hm."), ("assistant", "Hello there.")]
-    assert (run.termination, run.agent_version, run.tier, run.model) == (TERMINATION_COMPLETED, "7", "gold", "scripted")
+    assert (run.termination, run.tier, run.model) == (TERMINATION_COMPLETED, "gold", "scripted")
+    assert run.agent_version.startswith("7-")
     assert (run.usage.total.value, run.cost.amount, dict(run.labels)) == (120, "0.0003", {"ticket": "T-1"})
 
 
