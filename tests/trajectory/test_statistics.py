@@ -1,11 +1,15 @@
 """Statistics agree with the runs that they describe, for every grouping and filter, and after every kind of change."""
 
+import asyncio
 import io
 import json
 import math
 import random
 import re
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import polars as pl
 import pytest
@@ -14,12 +18,20 @@ import wakeline
 from tests.support.trace_builders import SECONDS, during, request
 from tests.trajectory.run_builders import ENDED, at, call
 from wakeline import _usage_summary
-from wakeline.trajectory.v1.service_pb2 import ListRunsRequest, RecordRunsRequest
-from wakeline_trajectory.columnar.frames import SCHEMAS
+from wakeline._usage_tally import Tally
+from wakeline.trajectory.v1.service_pb2 import ListRunsRequest, RecordRunsRequest, SummarizeUsageRequest
+from wakeline_chassis.paging import Cursor
+from wakeline_trajectory.api.responses import summary_message
+from wakeline_trajectory.columnar.frames import SCHEMAS, encode, scan
+from wakeline_trajectory.columnar.run_rows import frames_of
+from wakeline_trajectory.domain.run import Header, Run
+from wakeline_trajectory.domain.run_filter import RunFilter
 from wakeline_trajectory.domain.tool_usage import MAX_TOOLS, rounded
+from wakeline_trajectory.usecases import summarize_usage
+from wakeline_trajectory.usecases.refresh_columns import ColumnRefresher
 from wakeline_wording.feedback import parse_filter
 
-DAY = 86_400
+DAY, NOW = 86_400, datetime.now(UTC)
 KEYS = {
     "DAY": lambda run: datetime.fromtimestamp(SECONDS + run["start"], UTC).date().isoformat(),
     "AGENT": lambda run: run["agent_id"],
@@ -135,6 +147,71 @@ def test_every_grouping_and_filter_agrees_with_counting_by_hand(operator, author
     groups = operator.statistics("VERSION", largest_first=True, page_size=4).groups
     costs = [float(each.summary.cost.amount) for each in groups]
     assert (len(costs), costs) == (6, sorted(costs, reverse=True))
+
+
+@pytest.mark.parametrize("batches", [1, 4, 9])
+@pytest.mark.parametrize("largest_first", [False, True])
+async def test_pages_are_the_same_however_the_runs_are_split_into_batches(batches, largest_first):
+    """Each batch has earlier keys than the last, and a key that all share. Nine are too many to keep for ranking."""
+    teams = ["all" if number % 3 == 0 else f"{999 - number}" for number in range(360)]
+    runs = [
+        Run(f"{number:03}", Header(labels={"team": team}, model="m"), NOW, NOW, by_model={"m": Tally(cost=number % 7)})
+        for number, team in enumerate(teams)
+    ]
+
+    async def source(tables):
+        for first in range(0, len(runs), len(runs) // batches):
+            part = runs[first : first + len(runs) // batches]
+            built = frames_of(part, {run.run_id: int(run.run_id) for run in part}, {})
+            yield scan({name: [encode(built[name])] for name in tables})
+
+    asked = SummarizeUsageRequest(group_by="USAGE_GROUPING_LABEL", label_key="team", page_size=100)
+    asked.largest_first, found = largest_first, []
+    filters = RunFilter.of_summary(asked, SimpleNamespace(sees_whole_tenant=True), NOW)
+    while not found or asked.page_token:
+        cursor = Cursor(asked, "acme")
+        summed = await summarize_usage._summarize(source, filters, asked, cursor)
+        assert summed.total.tally["runs"] == len(runs)
+        found += [(position.key, each.tally["cost"]) for position, each in summed.groups.items()][:100]
+        asked.page_token = summary_message(summed, asked.group_by, cursor).next_page_token
+    costs = {team: sum(number % 7 for number, each in enumerate(teams) if each == team) for team in teams}
+    assert found == sorted(costs.items(), key=lambda each: (-each[1] * largest_first, each[0]))
+
+
+def test_a_member_with_few_of_the_tenants_runs_gets_the_same_figures_without_a_scan(operator, author, state):
+    choose = random.Random(2)
+    operator.rpc.RecordRuns(RecordRunsRequest(runs=[part_of(random_run(number, choose)) for number in range(60)]))
+    author.record({"start_time": at(0), "end_time": at(5), "labels": {"team": "red"}, **ENDED})
+    subrun = {"root_run_id": "r", "start_time": at(2 * DAY), "steps": [tool_step("s", "grep")]}
+    author.record(subrun | {"calls": [call("c", "o3", input=10, output=0)]}, run_id="r.a")
+    author.client.add_feedback("r.a", "helpful", False)
+
+    def figures():
+        scopes = [{"last_day": "2025-07-01"}, {"first_day": "2025-07-03"}, {"owner": "colleague"}, {"tool": "grep"}]
+        return [author.statistics(by, **scope) for by in ("MODEL", "TOOL") for scope in scopes]
+
+    scanned = figures()
+    assert [each.total.runs > 0 for each in scanned] == [True, True, False, True] * 2
+    # The chunks claim to be large, and cannot be read.
+    state.sql("UPDATE trajectory.run_chunks SET size = 1e9, usage = '' WHERE tenant_id = $1")
+    assert figures() == scanned
+    state.sql("DELETE FROM trajectory.run_chunks WHERE tenant_id = $1")
+
+
+async def test_few_scans_run_at_once_and_one_tenant_cannot_take_every_turn():
+    nothing_waiting = SimpleNamespace(fetch=AsyncMock(return_value=[(None, None)]))
+    columns = ColumnRefresher(SimpleNamespace(transaction=lambda _: nullcontext(nothing_waiting)), None)
+    reading, at_once = [], []
+
+    async def read(tenant):
+        async with columns.reading(SimpleNamespace(tenant=tenant)):
+            reading.append(tenant)
+            at_once.append("".join(reading))
+            await asyncio.sleep(0)
+            reading.remove(tenant)
+
+    await asyncio.gather(*map(read, "aaaabcde"))
+    assert max(at_once, key=len) == "aab"
 
 
 def test_rounding_a_tool_calls_duration_stays_within_the_stated_error():

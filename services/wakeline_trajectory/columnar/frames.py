@@ -60,17 +60,23 @@ def microseconds(time: datetime) -> int:
     return (time - _EPOCH) // _MICROSECOND
 
 
-def look_up(slots: pl.Series, known: pl.Series, values: pl.Series) -> pl.Series:
-    """Returns the value for each slot, or null if the slot is not among `known`, the distinct slots of `values`.
+def has_slot_of(rows: pl.DataFrame) -> pl.Expr:
+    return _by_slot(rows["slot"], pl.repeat(True, rows.height, eager=True), otherwise=False)
 
-    The slots of a few chunks are close together, so indexing an array does this several times as fast as a join.
-    """
-    first, last = pl.concat([slots, known]).to_frame().select(first=pl.min("slot"), last=pl.max("slot")).row(0)
-    if first is None:
-        return values
-    positions = pl.repeat(None, last - first + 1, dtype=pl.UInt32, eager=True)
-    positions.scatter(known - first, pl.int_range(len(known), dtype=pl.UInt32, eager=True))
-    return values.gather(positions.gather(slots - first))
+
+def look_up(rows: pl.DataFrame, column: str) -> pl.Expr:
+    """Gives each row the `column` of the one of `rows` that has its slot, or null if none has."""
+    positions = pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
+    return pl.lit(rows[column]).gather(_by_slot(rows["slot"], positions, otherwise=None))
+
+
+def _by_slot(slots: pl.Series, values: pl.Series, *, otherwise: bool | None) -> pl.Expr:
+    """The slots of a few chunks are close together, so indexing an array is several times as fast as a join."""
+    # The array has a spare place at each end, which stands for all the slots beyond it.
+    ends = slots.to_frame().select(first=pl.min("slot") - 1, last=pl.max("slot") + 1)
+    first, last = ends.row(0) if len(slots) else (0, 1)
+    array = pl.repeat(otherwise, last - first + 1, dtype=values.dtype, eager=True).scatter(slots - first, values)
+    return pl.lit(array).gather(pl.col("slot").clip(first, last) - first)
 
 
 def encode(frame: pl.DataFrame) -> bytes:

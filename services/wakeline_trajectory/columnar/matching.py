@@ -3,7 +3,7 @@
 import polars as pl
 
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
-from wakeline_trajectory.columnar.frames import LazyFrames, microseconds
+from wakeline_trajectory.columnar.frames import LazyFrames, has_slot_of, microseconds
 from wakeline_trajectory.domain.feedback import FeedbackFilter
 from wakeline_trajectory.domain.run_filter import RunFilter
 
@@ -24,10 +24,8 @@ def usage_rows(frames: LazyFrames, filters: RunFilter) -> pl.LazyFrame:
         *(frames["feedback"].filter(_has_feedback(each)) for each in filters.feedback),
         *([frames["tools"].filter(tool=filters.tool, runs=1)] if filters.tool else []),
     ]
-    rows = frames["usage"].filter(pl.lit(True), *_conditions(filters))
-    for other in others:
-        rows = rows.join(other.select("slot"), on="slot", how="semi")
-    return rows
+    in_others = [has_slot_of(other.select("slot").collect()) for other in others]
+    return frames["usage"].filter(pl.lit(True), *_conditions(filters), *in_others)
 
 
 def newest_runs(frames: LazyFrames, filters: RunFilter, before: SortKey | None, limit: int) -> list[SortKey]:

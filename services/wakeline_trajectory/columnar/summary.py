@@ -1,13 +1,13 @@
 """Adds up usage, failures, durations and feedback, one batch of chunks at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from wakeline._usage_tally import Tally
-from wakeline_trajectory.columnar.frames import FLAGS, LazyFrames
-from wakeline_trajectory.columnar.grouping import Grouping
+from wakeline_trajectory.columnar.frames import FLAGS, has_slot_of, look_up
+from wakeline_trajectory.columnar.grouping import PageKeys, Selection
 
 # A group reports this many of its commonest feedback names, and of each name's commonest values.
 MAX_FEEDBACK_NAMES = 10
@@ -37,97 +37,98 @@ class Figures:
 
 
 class Summary:
-    """The total of the matching runs, and one page of their groups. Of each run it keeps only the duration.
+    """The total of the matching runs, and one page of their groups. Of each run it keeps only the duration."""
 
-    The page has the groups named in `keys`, or else the first `limit` groups whose keys follow `after`.
-    """
+    def __init__(self, page: PageKeys) -> None:
+        self._page = page
+        self._runs, self._calls = _PartialSums(_percentile_of_lists), _PartialSums(_percentile_of_counts)
 
-    def __init__(self, grouping: Grouping, *, keys: Sequence[str] | None, after: str | None, limit: int) -> None:
-        self._grouping, self._after, self._limit = grouping, after, limit
-        self._are_keys_given, self._keys = keys is not None, pl.Series("key", keys, pl.String)
-        # Partial sums, from each batch.
-        self._totals: list[pl.DataFrame] = []
-        self._groups: list[pl.DataFrame] = []
-        self._all_feedback: list[pl.DataFrame] = []
-        self._group_feedback: list[pl.DataFrame] = []
-
-    @property
-    def tables(self) -> set[str]:
-        return self._grouping.tables | {"feedback"}
-
-    def add(self, frames: LazyFrames) -> None:
-        rows, feedback = self._grouping.run_rows(frames), frames["feedback"].collect()
-        judged = _feedback_on(rows, feedback)
-        self._totals.append(rows.select(*_sums(rows), pl.col("duration").implode(), key=pl.lit("")))
-        self._all_feedback.append(_feedback_sums(judged.with_columns(key=pl.lit(""))))
-        if not self._grouping.by:
-            return
-        keyed = self._on_page(self._grouping.keyed_rows(frames, rows))
-        if self._grouping.is_by_tool:
-            judged = _feedback_on(keyed, feedback)
-            # A row stands for all of a run's calls that took equally long, and each needs a duration of its own.
-            repeats = keyed.filter(pl.col("ended") > 1).select("key", pl.col("duration").repeat_by(pl.col("ended") - 1))
-            keyed = pl.concat([keyed, repeats.explode("duration")], how="diagonal")
-        self._groups.append(keyed.group_by("key").agg(*_sums(keyed), "duration"))
-        self._group_feedback.append(_feedback_sums(judged.filter(self._is_on_page)))
+    def add(self, batch: Selection) -> None:
+        self._page.see((batch.rows if batch.calls is None else batch.calls)["key"])
+        # The rows of other pages are added up under the key null, as they are part of the total.
+        rows = batch.rows.with_columns(self._page.key_or_null)
+        figures = pl.concat([batch.figures, rows.lazy().select("key")], how="horizontal")
+        sums = figures.group_by("key").agg(_sums(figures)).collect()
+        durations = rows.select("key", "duration").drop_nulls("duration").group_by("key").agg("duration")
+        runs = rows.select("slot", "key", "runs").filter(runs=1)
+        feedback = _counted(batch.frames["feedback"].filter(has_slot_of(runs)))
+        of_runs = feedback.lazy().with_columns(key=look_up(runs, "key"))
+        self._runs.add(sums.join(durations, on="key", how="left", nulls_equal=True), of_runs)
+        if batch.calls is not None:
+            judged = batch.frames["tools"].filter(has_slot_of(feedback), runs=1).select("slot", key="tool")
+            of_tools = judged.with_columns(self._page.key_or_null).join(feedback.lazy(), on="slot")
+            self._calls.add(batch.calls.filter(self._is_on_page), of_tools)
 
     def total(self) -> Figures:
-        return _figures(self._totals, self._all_feedback, pl.lit(True)).get("", Figures())
+        return self._runs.merged(pl.lit("")).get("", Figures())
 
     def groups(self) -> dict[str, Figures]:
-        return _figures(self._groups, self._group_feedback, self._is_on_page)
+        return (self._calls if self._calls.sums else self._runs).merged(pl.when(self._is_on_page).then("key"))
 
     @property
     def _is_on_page(self) -> pl.Expr:
-        return pl.col("key").is_in(self._keys.implode())
-
-    def _on_page(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Drops the rows of other pages. A key that is among the first of all batches is so in each batch too."""
-        if not self._are_keys_given:
-            keys = pl.concat([self._keys, rows["key"].unique()]).unique()
-            self._keys = (keys if self._after is None else keys.filter(keys > self._after)).bottom_k(self._limit)
-            if len(self._keys) == len(keys):
-                return rows
-        return rows.filter(self._is_on_page)
+        return self._page.key_or_null.is_not_null()
 
 
-def _sums(rows: pl.DataFrame) -> list[pl.Expr]:
-    names = [name for name in rows.columns if name not in ("slot", "key", "duration")]
+@dataclass(slots=True)
+class _PartialSums:
+    """Each batch's sums and feedback, by key."""
+
+    percentile: Callable[[int], pl.Expr]
+    sums: list[pl.DataFrame] = field(default_factory=list)
+    feedback: list[pl.DataFrame] = field(default_factory=list)
+
+    def add(self, sums: pl.DataFrame, feedback: pl.LazyFrame) -> None:
+        self.sums.append(sums.cast({"key": pl.String}))
+        self.feedback.append(_feedback_sums(feedback).cast({"key": pl.String}))
+
+    def merged(self, key: pl.Expr) -> dict[str, Figures]:
+        """Returns the figures for each value of `key` but null, in order."""
+        if not self.sums:
+            return {}
+        sums = pl.concat(self.sums).lazy().with_columns(key=key).drop_nulls("key")
+        feedback = pl.concat(self.feedback).lazy().with_columns(key=key).drop_nulls("key")
+        merged = sums.group_by("key").agg(*_sums(sums), median=self.percentile(50), p95=self.percentile(95))
+        found = {}
+        for row in merged.sort("key").collect(engine="in-memory").iter_rows(named=True):
+            group, flags = row.pop("key"), row.pop("flags", 0) or 0
+            found[group] = figures = Figures(**{name: row.pop(name) for name in ("ended", "failed", "median", "p95")})
+            figures.tally = Tally.of(row | {name: bool(flags & bit) for name, bit in FLAGS.items()})
+        for group, name, count, mean, values, counts in _commonest(_feedback_sums(feedback)).iter_rows():
+            found[group].feedback.append(FeedbackFigures(name, count, mean, dict(zip(values, counts, strict=True))))
+        return found
+
+
+def _percentile_of_lists(percent: int) -> pl.Expr:
+    # `equiprobable` is the nearest rank: the least duration that this share of the durations does not exceed.
+    return pl.col("duration").explode().quantile(percent / 100, "equiprobable").cast(pl.Int64)
+
+
+def _percentile_of_counts(percent: int) -> pl.Expr:
+    """The same, for rows that each stand for `ended` calls. Memory then does not grow with the number of calls."""
+    duration = pl.col("duration").drop_nulls()
+    calls = pl.col("ended").filter(pl.col("duration").is_not_null()).sort_by(duration)
+    return duration.sort().filter(100 * calls.cum_sum() >= percent * calls.sum()).first()
+
+
+def _sums(rows: pl.LazyFrame) -> list[pl.Expr]:
+    names = [name for name in rows.collect_schema() if name not in ("slot", "key", "duration")]
     return [pl.col(name).bitwise_or() if name == "flags" else pl.col(name).sum() for name in names]
 
 
-def _feedback_on(rows: pl.DataFrame, feedback: pl.DataFrame) -> pl.DataFrame:
-    """Returns the feedback on these rows' runs, with their keys. A number has no `value`, as numbers rarely repeat."""
+def _counted(feedback: pl.LazyFrame) -> pl.DataFrame:
+    """Returns feedback in a form that adds up. A number has no `value`, as numbers rarely repeat."""
     is_number = pl.col("number").is_not_null() & ~pl.col("value").is_in(["true", "false"])
-    counted = feedback.select(
+    return feedback.select(
         *("slot", "name", "count"),
         value=pl.when(~is_number).then("value"),
         numbers=pl.col("count") * pl.col("number").is_not_null(),
         sum=pl.col("count") * pl.col("number"),
-    )
-    runs = rows.lazy().filter(runs=1).select(pl.col("^(slot|key)$"))
-    return runs.join(counted.lazy(), on="slot").collect()
+    ).collect()
 
 
-def _feedback_sums(feedback: pl.DataFrame) -> pl.DataFrame:
-    return feedback.group_by("key", "name", "value").agg(pl.col("count", "numbers", "sum").sum())
-
-
-def _figures(sums: Sequence[pl.DataFrame], feedback: Sequence[pl.DataFrame], is_wanted: pl.Expr) -> dict[str, Figures]:
-    """Merges the batches' partial sums. Returns the wanted keys' figures, in order of key."""
-    if not sums:
-        return {}
-    parts, found = pl.concat(sums).filter(is_wanted), {}
-    # `equiprobable` is the nearest rank: the least duration that this share of the durations does not exceed.
-    median, p95 = (pl.col("duration").explode().quantile(share, "equiprobable").cast(pl.Int64) for share in (0.5, 0.95))
-    for row in parts.group_by("key").agg(*_sums(parts), median=median, p95=p95).sort("key").iter_rows(named=True):
-        key, flags = row.pop("key"), row.pop("flags", 0) or 0
-        found[key] = figures = Figures(**{name: row.pop(name) for name in ("ended", "failed", "median", "p95")})
-        figures.tally = Tally.of(row | {name: bool(flags & bit) for name, bit in FLAGS.items()})
-    judged = _feedback_sums(pl.concat(feedback).filter(is_wanted))
-    for key, name, count, mean, values, counts in _commonest(judged).iter_rows():
-        found[key].feedback.append(FeedbackFigures(name, count, mean, dict(zip(values, counts, strict=True))))
-    return found
+def _feedback_sums(feedback: pl.LazyFrame) -> pl.DataFrame:
+    return feedback.group_by("key", "name", "value").agg(pl.col("count", "numbers", "sum").sum()).collect()
 
 
 def _commonest(feedback: pl.DataFrame) -> pl.DataFrame:

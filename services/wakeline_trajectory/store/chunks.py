@@ -13,12 +13,12 @@ from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import run_chunks, run_slots
 
 _IF_WANTED = ", ".join(f"CASE WHEN '{name}' = ANY(CAST(:tables AS text[])) THEN {name} END" for name in SCHEMAS)
+_IN_PERIOD = "run_chunks WHERE tenant_id = :tenant AND last_time >= :start AND first_time < :end"
 # A cursor reads every batch from one snapshot, so a reader takes no lock and never sees half of a refresh.
-_OPEN = Statement(f"""
-    DECLARE chunks NO SCROLL CURSOR FOR
-    SELECT last_time, {_IF_WANTED}
-    FROM run_chunks WHERE tenant_id = :tenant AND last_time >= :start AND first_time < :end ORDER BY last_time DESC
-""")  # noqa: S608
+_OPEN = Statement(
+    f"DECLARE chunks NO SCROLL CURSOR FOR SELECT last_time, {_IF_WANTED} FROM {_IN_PERIOD} ORDER BY last_time DESC"  # noqa: S608
+)
+_SIZE = Statement(f"SELECT coalesce(sum(size), 0) FROM {_IN_PERIOD}")  # noqa: S608
 _FETCH = Statement("FETCH 12 FROM chunks")
 _CLOSE = Statement("CLOSE chunks")
 _END_OF_TIME = 2**62
@@ -40,13 +40,23 @@ class Batch(NamedTuple):
 
 async def batches(tx: Transaction, tables: Collection[str], filters: RunFilter) -> AsyncGenerator[Batch]:
     """Yields these tables of the chunks that overlap the filter's period, the newest first."""
-    start = microseconds(filters.start) if filters.start else -_END_OF_TIME
-    end = microseconds(filters.end) if filters.end else _END_OF_TIME
-    await tx.fetch(_OPEN, tables=list(tables), start=start, end=end)
+    await tx.fetch(_OPEN, tables=list(tables), **_period(filters))
     while rows := await tx.fetch(_FETCH):
         columns = {name: index for index, name in enumerate(SCHEMAS, 1) if name in tables}
         yield Batch({name: [row[index] for row in rows] for name, index in columns.items()}, rows[-1]["last_time"])
     await tx.fetch(_CLOSE)
+
+
+async def size_in_period(tx: Transaction, filters: RunFilter) -> int:
+    ((size,),) = await tx.fetch(_SIZE, **_period(filters))
+    return int(size)
+
+
+def _period(filters: RunFilter) -> dict[str, int]:
+    return {
+        "start": microseconds(filters.start) if filters.start else -_END_OF_TIME,
+        "end": microseconds(filters.end) if filters.end else _END_OF_TIME,
+    }
 
 
 async def in_order(tx: Transaction) -> list[Chunk]:

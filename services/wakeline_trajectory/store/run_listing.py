@@ -60,6 +60,14 @@ async def page_among(tx: Transaction, filters: RunFilter, cursor: Cursor, ids: C
     return (await fetch_page(tx, query, cursor, order=order, descending=True, size=size)).map(run_of)
 
 
+async def ids_of_owner(tx: Transaction, owner: str, filters: RunFilter, limit: int) -> list[str]:
+    """Returns the ids of an owner's runs and subruns in the filter's period, whether or not they match the rest."""
+    in_period = Period(filters.start, filters.end).conditions(runs.c.sort_time)
+    query = sa.select(runs.c.run_id).where(tx.in_tenant(runs, owner=owner), is_set(runs.c.owner), *in_period)
+    await tx.execute(_AVOID_SORTING)
+    return [row.run_id for row in await tx.all(query.order_by(*_ORDER).limit(limit))]
+
+
 async def _page_where(tx: Transaction, filters: RunFilter, cursor: Cursor, *where: sa.ColumnElement[bool]) -> Page[Run]:
     query = runs.select().where(_wanted(tx, filters), *where)
     return (await fetch_page(tx, query, cursor, order=_ORDER, descending=True, size=LISTED_BYTES)).map(run_of)

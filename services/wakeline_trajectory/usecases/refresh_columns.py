@@ -26,7 +26,8 @@ _CHUNKS_PER_BATCH = 16
 # In memory. The largest chunk holds about 20,000 runs, and one below the smaller size is always merged with the next.
 _MAX_CHUNK_BYTES, _MIN_CHUNK_BYTES = 12 * 2**20, 2**17
 _CATCH_UP_SECONDS = 5
-_READS_PER_TENANT = 2
+# The largest kind of read takes nearly 300 MiB for a million runs.
+_READS_PER_TENANT, _READS = 2, 3
 
 EraseUser = Callable[[Transaction, str], Awaitable[int]]
 
@@ -38,6 +39,7 @@ class ColumnRefresher:
         self._database = database
         self._spend = spend
         self._readers = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
+        self._all_readers = asyncio.Semaphore(_READS)
 
     async def refresh_unless_busy(self, tx: Transaction) -> bool:
         """Refreshes a batch, unless another transaction is doing so. Returns whether more changes are waiting."""
@@ -46,8 +48,8 @@ class ColumnRefresher:
     @asynccontextmanager
     async def reading(self, caller: Caller) -> AsyncIterator[tuple[Transaction, bool]]:
         """Opens a transaction for reading the tables, and says whether they hold every change committed before."""
-        # A read takes much memory and processor time, so one tenant's reads take turns.
-        async with self._readers.setdefault(caller.tenant, asyncio.Semaphore(_READS_PER_TENANT)):
+        # A read takes much memory and processor time, so reads take turns, and no tenant has every turn.
+        async with self._readers.setdefault(caller.tenant, asyncio.Semaphore(_READS_PER_TENANT)), self._all_readers:
             deadline, newest = time.monotonic() + _CATCH_UP_SECONDS, None
             while True:
                 async with self._database.transaction(caller) as tx:

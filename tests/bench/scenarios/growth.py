@@ -5,6 +5,7 @@ import statistics
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from functools import partial
 
 import psutil
@@ -70,6 +71,10 @@ class Holding:
         self.platform = platform
         self.tenant = stage.tenant(platform)
         self.member = self.tenant.member()
+        # Only the newcomer's runs begin now, and they are always few.
+        self.first_day = datetime.now(UTC).date().isoformat()
+        self.newcomer = self.tenant.member("newcomer")
+        self.newcomer.trajectory.RecordRuns(RecordRunsRequest(runs=[{"run_id": f"new-{n}"} for n in range(PAGE)]))
         self.history = History(self.member)
         self.history.create(LONG, labels=COMMON)
         self.sessions, self.entries, self.runs = 1, 0, 0
@@ -120,6 +125,8 @@ class Holding:
             "runs own session": partial(_runs, member, session_id="session-0"),
             "runs outcome": partial(_runs, operator, termination="TERMINATION_STOPPED"),
             "runs time": partial(_runs, operator, end_time=at(PAGE)),
+            "usage own": partial(_usage, self.newcomer),
+            "usage today": partial(_usage, operator, first_day=self.first_day),
             "append": self._append,
             "fork": self._fork,
         }
@@ -163,6 +170,10 @@ def _run(number):
 
 def _sessions(client, **filters):
     assert len(client.history.ListSessions(ListSessionsRequest(page_size=PAGE, **filters)).sessions) == PAGE
+
+
+def _usage(client, **filters):
+    assert client.summarize_usage("agent", **filters).total.runs == PAGE
 
 
 def _runs(client, **filters):
