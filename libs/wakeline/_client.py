@@ -341,17 +341,24 @@ class Client(_BaseClient):
         """Yields the regression sets that the caller may see, or only one owner's, or only those that have a run."""
         return _sans_io.run(self.regression_sets, _regression_sets.listed(owner, run_id))
 
-    def regression_set_runs(self, name: str) -> Iterator[Run]:
-        """Yields the runs of a regression set, the most recently added first."""
-        return _sans_io.run(self.regression_sets, _regression_sets.runs(name))
+    def regression_set_runs(self, name: str, *, allow_lost: bool = False) -> Iterator[Run]:
+        """Yields the runs of a regression set, the most recently added first.
+
+        Raises:
+            FailedPrecondition: Some of its runs have expired, or were deleted or erased, and `allow_lost` is false.
+        """
+        return _sans_io.run(self.regression_sets, _regression_sets.runs(name, allow_lost=allow_lost))
 
     def add_to_regression_set(self, name: str, run_ids: str | Iterable[str]) -> int:
-        """Adds all of the runs to a regression set, or none. Returns how many of them it lacked."""
+        """Adds all of the runs to a regression set, or none. Returns how many of them it lacked.
+
+        Retention spares the runs only if the set is exempt. A member's is not at first, and a warning is then logged.
+        """
         return _sans_io.result(self.regression_sets, _regression_sets.add(name, run_ids))
 
-    def remove_from_regression_set(self, name: str, run_ids: str | Iterable[str]) -> int:
-        """Removes runs from a regression set. Returns how many of them it had."""
-        return _sans_io.result(self.regression_sets, _regression_sets.remove(name, run_ids))
+    def remove_from_regression_set(self, name: str, run_ids: str | Iterable[str] = (), *, lost: bool = False) -> int:
+        """Removes runs from a regression set, and with `lost` forgets those that it has lost. Returns how many."""
+        return _sans_io.result(self.regression_sets, _regression_sets.remove(name, run_ids, lost=lost))
 
     def exempt_regression_set(self, name: str, *, exempt: bool = True) -> RegressionSet:
         """Exempts a regression set from retention, or ends its exemption. Needs an operator or platform token."""
@@ -590,17 +597,26 @@ class AsyncClient(_BaseClient):
         """Yields the regression sets that the caller may see, or only one owner's, or only those that have a run."""
         return _sans_io.run_async(self.regression_sets, _regression_sets.listed(owner, run_id))
 
-    def regression_set_runs(self, name: str) -> AsyncIterator[Run]:
-        """Yields the runs of a regression set, the most recently added first."""
-        return _sans_io.run_async(self.regression_sets, _regression_sets.runs(name))
+    def regression_set_runs(self, name: str, *, allow_lost: bool = False) -> AsyncIterator[Run]:
+        """Yields the runs of a regression set, the most recently added first.
+
+        Raises:
+            FailedPrecondition: Some of its runs have expired, or were deleted or erased, and `allow_lost` is false.
+        """
+        return _sans_io.run_async(self.regression_sets, _regression_sets.runs(name, allow_lost=allow_lost))
 
     async def add_to_regression_set(self, name: str, run_ids: str | Iterable[str]) -> int:
-        """Adds all of the runs to a regression set, or none. Returns how many of them it lacked."""
+        """Adds all of the runs to a regression set, or none. Returns how many of them it lacked.
+
+        Retention spares the runs only if the set is exempt. A member's is not at first, and a warning is then logged.
+        """
         return await _sans_io.result_async(self.regression_sets, _regression_sets.add(name, run_ids))
 
-    async def remove_from_regression_set(self, name: str, run_ids: str | Iterable[str]) -> int:
-        """Removes runs from a regression set. Returns how many of them it had."""
-        return await _sans_io.result_async(self.regression_sets, _regression_sets.remove(name, run_ids))
+    async def remove_from_regression_set(
+        self, name: str, run_ids: str | Iterable[str] = (), *, lost: bool = False
+    ) -> int:
+        """Removes runs from a regression set, and with `lost` forgets those that it has lost. Returns how many."""
+        return await _sans_io.result_async(self.regression_sets, _regression_sets.remove(name, run_ids, lost=lost))
 
     async def exempt_regression_set(self, name: str, *, exempt: bool = True) -> RegressionSet:
         """Exempts a regression set from retention, or ends its exemption. Needs an operator or platform token."""

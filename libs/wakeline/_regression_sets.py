@@ -1,11 +1,14 @@
 """Creates, changes, lists and deletes regression sets. A set is named as `NAME`, or another user's as `OWNER/NAME`."""
 
+import logging
 from collections.abc import Iterable
 from typing import Any
 
 from wakeline._sans_io import Emit, Plan, call, pages
 from wakeline.trajectory.v1 import regression_set_pb2 as pb
 from wakeline.trajectory.v1.run_pb2 import Run
+
+log = logging.getLogger("wakeline.regression_sets")
 
 _PAGE_SIZE = 1000
 
@@ -45,16 +48,21 @@ def delete(name: str) -> Plan[bool, None]:
 
 def add(name: str, run_ids: str | Iterable[str]) -> Plan[int, None]:
     request = pb.AddRegressionSetRunsRequest(**key_of(name), run_ids=_as_list(run_ids))
-    yield Emit([(yield from call("AddRegressionSetRuns", request)).added if request.run_ids else 0])
+    answer = (
+        (yield from call("AddRegressionSetRuns", request)) if request.run_ids else pb.AddRegressionSetRunsResponse()
+    )
+    if answer.added and not answer.regression_set.exempt_from_retention:
+        log.warning("The set %s does not keep its runs from expiring until an operator exempts it.", name)
+    yield Emit([answer.added])
 
 
-def remove(name: str, run_ids: str | Iterable[str]) -> Plan[int, None]:
-    request = pb.RemoveRegressionSetRunsRequest(**key_of(name), run_ids=_as_list(run_ids))
-    yield Emit([(yield from call("RemoveRegressionSetRuns", request)).removed if request.run_ids else 0])
+def remove(name: str, run_ids: str | Iterable[str], *, lost: bool) -> Plan[int, None]:
+    request = pb.RemoveRegressionSetRunsRequest(**key_of(name), run_ids=_as_list(run_ids), lost=lost)
+    yield Emit([(yield from call("RemoveRegressionSetRuns", request)).removed])
 
 
-def runs(name: str) -> Plan[Run, None]:
-    request = pb.ListRegressionSetRunsRequest(**key_of(name), page_size=_PAGE_SIZE)
+def runs(name: str, *, allow_lost: bool) -> Plan[Run, None]:
+    request = pb.ListRegressionSetRunsRequest(**key_of(name), page_size=_PAGE_SIZE, allow_lost=allow_lost)
     return pages("ListRegressionSetRuns", request, "runs")
 
 

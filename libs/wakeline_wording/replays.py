@@ -40,9 +40,8 @@ def status(replay: pb.Replay) -> str:
 
 def progress(of: pb.ReplayProgress) -> str:
     others = {"failed": of.failed, "skipped": of.skipped, "running": of.running, "pending": of.pending}
-    return f"{of.completed:,} of {plural(of.total, 'run')} completed" + "".join(
-        f", {count:,} {word}" for word, count in others.items() if count
-    )
+    rest = "".join(f", {count:,} {word}" for word, count in (others | {"deleted": of.deleted}).items() if count)
+    return f"{of.completed:,} of {plural(of.total + of.deleted, 'run')} completed{rest}"
 
 
 def spent(replay: pb.Replay) -> str:

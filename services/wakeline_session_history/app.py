@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldsListed
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.search.indexer import erasing_too
@@ -12,11 +12,12 @@ from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_session_history.api.servicer import SERVICE, SessionHistoryServicer
 from wakeline_session_history.settings import HistorySettings
-from wakeline_session_history.store import retention_holds, sessions, tables
+from wakeline_session_history.store import sessions, tables
 from wakeline_session_history.usecases.add_titles import TITLES, add_titles
 from wakeline_session_history.usecases.append import append_all, append_alone
-from wakeline_session_history.usecases.delete_session import PURGE, expire, purge
+from wakeline_session_history.usecases.delete_session import PURGE, purge
 from wakeline_session_history.usecases.erase_user import erase_user
+from wakeline_session_history.usecases.expire_sessions import expire, on_holds_listed
 from wakeline_session_history.usecases.search_entries import EntryCorpus
 
 MAX_REQUEST_BYTES = 40 * 2**20
@@ -34,13 +35,13 @@ async def wire(host: Host, settings: HistorySettings) -> None:
         SERVICE,
         SessionHistoryServicer(host.database, appends, changes, host.admission, alone),
     )
-    host.consume({RetentionHoldsChanged: retention_holds.save})
+    host.consume({RetentionHoldsListed: on_holds_listed})
     corpus = EntryCorpus()
     host.serve_search(corpus)
     host.serve_erasure(ErasureHooks(tables.metadata, erasing_too(corpus, erase_user)))
     host.add_worker(TITLES, add_titles, slots=1)
     host.add_worker(PURGE, purge, slots=4)
-    host.add_worker(RETENTION, expire, slots=2)
+    host.add_worker(RETENTION, partial(expire, asks_for_holds=settings.trajectory_deployed), slots=2)
 
 
 def main() -> None:

@@ -42,8 +42,10 @@ async def fill(tx, count):
     await tx.insert(erased_sessions, *({"session_id": str(n), "owner": "author"} for n in range(count)))
 
 
-def test_every_event_names_its_owner():
-    for event_type in event_types():
+def test_every_event_that_has_a_users_data_names_its_owner():
+    # Two are about the whole tenant. The third has only ids, and an erasure must not drop it.
+    ownerless = {"RetentionHoldsRequested", "SpendThresholdCrossed", "RunsDeleted"}
+    for event_type in (each for each in event_types() if each.name not in ownerless):
         fields = descriptor_pool.Default().FindMessageTypeByName(event_type.full_name).fields_by_name
         assert "owner" in (fields["run"].message_type.fields_by_name if "run" in fields else fields), event_type.name
 

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests.console.test_browser import HARM, HOSTILE
 from tests.console.test_feedback import record
+from wakeline.trajectory.v1.service_pb2 import DeleteRunRequest
 
 
 def click(page, name, role="button"):
@@ -24,10 +25,18 @@ def test_a_run_is_saved_from_its_page_and_an_operator_exempts_the_set(window, te
 
     page.goto("/runs/second/sets")
     click(page, "Add")
+    expect(page.get_by_text("This set does not keep its runs")).to_be_visible()
+    page.goto("/runs/second")
     page.locator(".facts").get_by_role("link", name="refunds").click()
     expect(page.locator("[data-row]")).to_have_count(2)
     page.get_by_role("button", name="Remove").first.click()
     expect(page.locator("[data-row]")).to_have_text(["Run first"])
+
+    tenant.operator.trajectory.DeleteRun(DeleteRunRequest(run_id="first"))
+    page.reload()
+    expect(page.get_by_text("has lost 1 of its 1 run")).to_be_visible()
+    click(page, "Forget the lost runs")
+    expect(page.get_by_text("has lost")).to_have_count(0)
 
     page = window.sign_in(tenant, at="/sets")
     click(page, "refunds", "link")

@@ -1,5 +1,6 @@
 """A scenario that makes the services send every type of event, and readers for each consumer's resulting state."""
 
+from tests.support.entry_builders import History
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import DeleteSessionRequest, ForkSessionRequest
@@ -26,6 +27,12 @@ def run_scenario(tenant):
     tenant.give_thumb(task, "+1")
     tenant.operator.create_regression_set("saved")
     tenant.operator.add_to_regression_set("saved", task.run_id)
+    History(tenant.operator).create("idle")
+    aged = "UPDATE session_history.sessions SET create_time = '2020-01-01', update_time = '2020-01-01'"
+    sql(tenant.platform.status().postgres.url, f"{aged} WHERE tenant_id = $1 AND session_id = 'idle'", tenant.name)
+    retention = UpdateTenantSettingsRequest(retention={"seconds": 30 * 86400})
+    tenant.operator.tenant_settings("session-history").UpdateTenantSettings(retention)
+    eventually(lambda: "idle" not in _sessions(tenant))
     history.ForkSession(ForkSessionRequest(session_id="fork", source_session_id=session_id))
     history.DeleteSession(DeleteSessionRequest(session_id=session_id))
 
@@ -64,9 +71,8 @@ def _executions(tenant):
     return [(each.task_id, each.owner, each.profile) for each in listed()]
 
 
-def _holds(tenant):
-    held = "SELECT run_id, session_ids FROM session_history.retention_holds WHERE tenant_id = $1 ORDER BY run_id"
-    return [tuple(row) for row in sql(tenant.platform.status().postgres.url, held, tenant.name)]
+def _sessions(tenant):
+    return History(tenant.operator).listed()
 
 
-VIEWS = {"session-history": _holds, "trajectory": _runs, "github-publisher": _tasks, "runtime": _executions}
+VIEWS = {"session-history": _sessions, "trajectory": _runs, "github-publisher": _tasks, "runtime": _executions}

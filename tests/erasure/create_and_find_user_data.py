@@ -21,7 +21,7 @@ from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
 from wakeline.trajectory.v1 import service_pb2 as trajectory
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldsListed
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
 from wakeline_chassis.services import SERVICES
@@ -189,7 +189,7 @@ class Person:
         self.client.create_regression_set(name, description=name)
         self.client.add_to_regression_set(name, name)
         self.tenant.operator.exempt_regression_set(f"{name}/{name}")
-        eventually(lambda: "session_history.retention_holds" in found(self.tenant, name))
+        send(self.tenant, RetentionHoldsListed(owner=name, request_time={"seconds": 1}, part_count=1))
 
     def _executions(self):
         name, rpc = self.name, self.client.runtime
@@ -223,5 +223,5 @@ class Person:
         send(self.tenant, RunRecorded(run={"owner": name, "steps": [step(name)]}))
         send(self.tenant, TaskRequested(owner=name, prompt=name))
         send(self.tenant, RunEnded(owner=name, execution_id=name))
-        send(self.tenant, RetentionHoldsChanged(owner=name, holds=[{"session_ids": [name]}]))
+        send(self.tenant, RetentionHoldsListed(owner=name, holds=[{"session_ids": [name]}]))
         eventually(lambda: sum(place.endswith(".parked_events") for place in found(self.tenant, name)) == 4)

@@ -24,7 +24,7 @@ from wakeline_sandbox.client import Effect, Fault
 # What is the tenant's, and changes with every user.
 TOTALS = ("inbox", "erasures", "spending", "request_options", "search_buckets", "run_chunks", "daily_spend")
 # Rows pass through these in a moment. The chassis's own tests fill an outbox.
-FLEETING = ("outbox", "work", "purges", "search_queue", "changed_runs")
+FLEETING = ("outbox", "work", "purges", "search_queue", "changed_runs", "hold_requests", "retention_holds")
 # Spending is counted only under a budget.
 UNUSED = {"runtime.spending"} | set(WITHOUT_SEARCH)
 

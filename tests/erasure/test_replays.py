@@ -9,7 +9,7 @@ import pytest
 
 import wakeline
 from tests.erasure.create_and_find_user_data import export, found, rows, settled
-from tests.erasure.test_retention_holds import query, saved, survivors, wait_for_holds
+from tests.erasure.test_retention_holds import query, saved, survivors
 from tests.support.cli_runner import Shell
 from tests.support.entry_builders import History, user
 from tests.support.launch_executions import Agents
@@ -123,6 +123,32 @@ def test_an_erasure_waits_for_a_stalled_worker(tenant, replays, marker, erase, s
     assert found(tenant, marker) == set()
 
 
+def test_an_erasure_purges_the_users_replays_and_leaves_the_rest_of_the_queue(tenant, replays, marker):
+    (copy,) = recorded(tenant, replays, traced(tenant, marker))
+    columns = "tenant_id, failures, traceparent, lease_id, lease_end_time, kind, subject"
+    stalled = "$1, 0, '', gen_random_uuid(), now() + interval '1 hour', 'purge', 'tenant'"
+    query(tenant, f"INSERT INTO trajectory.work ({columns}) SELECT {stalled}")
+    query(tenant, "INSERT INTO trajectory.purges VALUES ($1, 'expired', 3)")
+    request = EraseRequest(erasure_id="e", user=marker, goal=STAGE_EMPTY)
+    eventually(lambda: tenant.operator.erasure("trajectory").Erase(request).stage == STAGE_EMPTY)
+    assert {place for place in found(tenant, copy.run_id) if place.startswith("trajectory.")} == {"trajectory.run_ids"}
+    assert [each for (each,) in query(tenant, "SELECT run_id FROM trajectory.purges WHERE tenant_id = $1")] == [
+        "expired"
+    ]
+
+
+def test_a_replay_that_has_lost_a_source_passes_no_threshold(tenant, replays, marker):
+    kept, deleted = traced(tenant, marker), traced(tenant, marker)
+    replay_id = replays.ended(replays.create(kept, deleted, profile=PROFILE)).replay_id
+    assert tenant.operator.compare_replay(replay_id).failures("diverged") == []
+    tenant.operator.trajectory.DeleteRun(DeleteRunRequest(run_id=deleted))
+    eventually(lambda: listed(replays) == [1])
+    comparison = tenant.operator.compare_replay(replay_id)
+    assert comparison.failures("diverged") == ["uncompared: 1 of 2 runs were not compared."]
+    assert comparison.failures("diverged", "uncompared>50%") == []
+    assert "1 deleted" in Shell.of(tenant)("replays show", replay_id)
+
+
 @pytest.mark.parametrize("how", ["deleted", pytest.param("expired", marks=pytest.mark.slow), "session deleted"])
 def test_a_replay_goes_with_its_source(tenant, replays, marker, how):
     source = turn(tenant, marker)
@@ -152,7 +178,6 @@ def test_a_saved_review_outlasts_retention_and_its_replay_goes_with_it(tenant, r
     tenant.sandbox.set_permission(tenant.installation_id, account.login, "write")
     source = tenant.run(tenant.completed(tenant.open(author=account)))
     saved(tenant.operator, "reviews", source.run_id)
-    wait_for_holds(tenant, source.session_id)
     assert survivors(tenant) == ({source.session_id}, {source.run_id})
     (copy,) = recorded(tenant, replays, source.run_id)
     assert tenant.operator.explain.run(copy.run_id).review.assessment.findings
@@ -171,7 +196,6 @@ def test_a_saved_run_can_be_replayed_after_retention_has_taken_its_earlier_repla
     source = turn(tenant, marker)
     saved(tenant.operator, "saved", source)
     recorded(tenant, replays, source)
-    wait_for_holds(tenant, marker)
     assert survivors(tenant) == ({marker}, {source})
     eventually(lambda: listed(replays) == [])
     (copy,) = recorded(tenant, replays, source)

@@ -1,42 +1,42 @@
 """Retention leaves alone what the runs of an exempt regression set need. Deletion and erasure do not."""
 
-import itertools
 import uuid
+from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
 
-from tests.erasure.create_and_find_user_data import export, found, rows, send, step
+from tests.erasure.create_and_find_user_data import export, found, step
 from tests.support.cli_runner import Shell
 from tests.support.entry_builders import History, user
 from tests.support.sql import sql
 from tests.support.trace_builders import Trace, request
 from tests.support.waiting import eventually
 from wakeline._suffixed_ids import with_suffix
+from wakeline.history.v1.service_pb2 import DeleteSessionRequest
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
 
 
 def query(tenant, text):
     return sql(tenant.platform.status().postgres.url, text, tenant.name)
 
 
-def wait_for_holds(tenant, *session_ids):
-    held = "SELECT unnest(session_ids) FROM session_history.retention_holds WHERE tenant_id = $1"
-    eventually(lambda: {each for (each,) in query(tenant, held)} == set(session_ids))
-
-
-def survivors(tenant):
-    """Makes everything a year old, applies retention, and returns the ids of the sessions and runs that are left."""
-    client, marker = tenant.member(), uuid.uuid4().hex
-    History(client).create(marker)
-    record(client, marker)
+def apply_retention(tenant):
+    """Makes everything a year old, and starts a sweep in each service."""
     for name, table in (("trajectory", "trajectory.runs"), ("session-history", "session_history.sessions")):
         aged = "create_time = create_time - interval '1 year', update_time = update_time - interval '1 year'"
         query(tenant, f"UPDATE {table} SET {aged} WHERE tenant_id = $1")
         for retention in (timedelta(), timedelta(days=30)):
             tenant.operator.tenant_settings(name).UpdateTenantSettings(UpdateTenantSettingsRequest(retention=retention))
+
+
+def survivors(tenant):
+    """Applies retention to everything, and returns the ids of the sessions and runs that are left."""
+    client, marker = tenant.operator, uuid.uuid4().hex
+    History(client).create(marker)
+    record(client, marker)
+    apply_retention(tenant)
 
     def left():
         runs = {each for (each,) in query(tenant, "SELECT run_id FROM trajectory.runs WHERE tenant_id = $1")}
@@ -44,6 +44,20 @@ def survivors(tenant):
         return marker not in sessions | runs and (sessions, runs)
 
     return eventually(left)
+
+
+@contextmanager
+def losing_events(tenant, containing):
+    """Makes the trajectory service lose those of the tenant's events that have this word."""
+    url, tenant_id = tenant.platform.status().postgres.url, f"'{tenant.name}'"
+    matches = f"NEW.tenant_id = {tenant_id} AND position('{containing}' IN NEW.payload) > 0"
+    sql(url, "CREATE FUNCTION trajectory.lose() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
+    try:
+        when = f"BEFORE INSERT ON trajectory.outbox FOR EACH ROW WHEN ({matches})"
+        sql(url, f"CREATE TRIGGER lose {when} EXECUTE FUNCTION trajectory.lose()")
+        yield
+    finally:
+        sql(url, "DROP FUNCTION trajectory.lose CASCADE")
 
 
 def record(client, run_id, session_id="", **fields):
@@ -71,12 +85,10 @@ def test_a_run_is_kept_with_all_that_it_needs_until_its_last_set_lets_go(tenant)
         saved(operator, name, "kept")
     record(author, "kept.late", "of-the-part", root_run_id="kept")
     operator.remove_from_regression_set("first", "kept")
-    wait_for_holds(tenant, "own", "of-the-part")
 
     assert survivors(tenant) == ({"own", "parent", "grandparent", "of-the-part"}, {"kept", "kept.late"})
     assert (history.texts("own"), next(author.list_feedback("kept")).comment) == (["Inherited"], "Wrong")
     operator.delete_regression_set("second")
-    wait_for_holds(tenant)
     assert survivors(tenant) == (set(), set())
 
 
@@ -90,12 +102,10 @@ def test_a_member_cannot_keep_anything_past_retention_until_an_operator_allows_i
     History(tenant.member("colleague")).create("of-a-colleague")
     record(author, "naming", "of-a-colleague")
     author.add_to_regression_set("allowed", "naming")
-    wait_for_holds(tenant, "allowed", "of-a-colleague")
 
     assert survivors(tenant) == ({"allowed"}, {"allowed", "naming"})
     assert [each.run_count for each in author.list_regression_sets()] == [2, 0]
     tenant.operator.exempt_regression_set("author/allowed", exempt=False)
-    wait_for_holds(tenant)
     assert survivors(tenant) == (set(), set())
 
 
@@ -107,25 +117,36 @@ def test_a_trace_keeps_every_conversation_that_its_spans_name(tenant):
     export(tenant, "traces", request(trace.chat(1, 0, {"session.id": "first"})), token)
     saved(tenant.operator, "traces", trace.id)
     export(tenant, "traces", request(trace.chat(2, 1, {"session.id": "second"})), token)
-    wait_for_holds(tenant, "first", "second")
     assert survivors(tenant) == ({"first", suffixed}, {trace.id})
 
 
-def test_the_latest_hold_counts_however_the_events_arrive(tenant):
-    orders = list(itertools.permutations((1, 2, 3)))
-    sent = 0
-    for (number, order), ends_held in itertools.product(enumerate(orders[::2]), (True, False)):
-        name = f"{'held' if ends_held else 'released'}-{number}"
-        History(tenant.member()).create(name)
-        for time in (*order, order[0]):
-            hold = {"run_id": name, "session_ids": [name] if (time != 2) == ends_held else []}
-            send(tenant, RetentionHoldsChanged(owner="author", holds=[hold], change_time={"seconds": time}))
-            sent += 1
-    eventually(lambda: len(rows(tenant)["session_history.inbox"]) == sent)
-    assert survivors(tenant)[0] == {"held-0", "held-1", "held-2"}
+@pytest.mark.slow
+def test_nothing_expires_until_every_hold_has_arrived(tenant):
+    def sweep_now():
+        query(tenant, "UPDATE session_history.work SET due_time = now() WHERE tenant_id = $1")
+        tenant.operator.history.DeleteSession(DeleteSessionRequest(session_id=wakers.pop()))
+
+    wakers = ["first-waker", "second-waker"]
+    with losing_events(tenant, "colleague"):
+        for name in ("author", "colleague"):
+            History(tenant.member(name)).create(name)
+            record(tenant.member(name), name, name)
+        for name in ("unsaved", *wakers):
+            History(tenant.member()).create(name)
+        saved(tenant.operator, "set", "author", "colleague")
+        apply_retention(tenant)
+        eventually(lambda: query(tenant, "SELECT FROM session_history.retention_holds WHERE tenant_id = $1"))
+        sweep_now()
+        eventually(
+            lambda: not query(tenant, "SELECT FROM session_history.work WHERE tenant_id = $1 AND due_time < now()")
+        )
+        assert {"author", "colleague", "unsaved"} <= set(History(tenant.operator).listed())
+    query(tenant, "UPDATE session_history.hold_requests SET request_time = '2020-01-01' WHERE tenant_id = $1")
+    sweep_now()
+    eventually(lambda: set(History(tenant.operator).listed()) == {"author", "colleague"})
 
 
-def test_what_is_deleted_leaves_its_sets_and_is_released(tenant):
+def test_what_is_deleted_leaves_its_sets(tenant):
     author = tenant.member()
     for name in ("deleted-run", "deleted-session", "kept"):
         History(author).create(f"{name}-talk")
@@ -133,8 +154,8 @@ def test_what_is_deleted_leaves_its_sets_and_is_released(tenant):
     saved(tenant.operator, "set", "deleted-run", "deleted-session", "kept")
     author.trajectory.DeleteRun(pb.DeleteRunRequest(run_id="deleted-run"))
     History(author).delete("deleted-session-talk")
-    wait_for_holds(tenant, "kept-talk")
-    assert [run.run_id for run in tenant.operator.regression_set_runs("set")] == ["kept"]
+    eventually(lambda: tenant.operator.get_regression_set("set").lost_run_count == 2)
+    assert [run.run_id for run in tenant.operator.regression_set_runs("set", allow_lost=True)] == ["kept"]
     assert "trajectory.regression_set_runs" not in found(tenant, "deleted-")
     assert "erased" in Shell.of(tenant).fails(1, "sets add set deleted-session")
 
@@ -145,8 +166,7 @@ def test_erasing_the_owner_of_the_run_or_of_the_set_releases_the_run(tenant, tmp
     History(author).create("authors-talk")
     record(author, "authors-run", "authors-talk")
     saved(curator, "curators-set", "authors-run")
-    wait_for_holds(tenant, "authors-talk")
     Shell.of(tenant)("erase user", erased, "--yes", "--record", tmp_path / "erasures.jsonl")
     assert found(tenant, erased) == set()
-    wait_for_holds(tenant)
-    assert [each.run_count for each in tenant.operator.list_regression_sets()] == [0] * (erased == "author")
+    counts = [(each.run_count, each.lost_run_count) for each in tenant.operator.list_regression_sets()]
+    assert (counts, survivors(tenant)) == ([(0, 1)] * (erased == "author"), (set(), set()))

@@ -15,6 +15,7 @@ WITHOUT_SEARCH = [
 EMPTY = dict.fromkeys(("session_history.inbox", "session_history.parked_events"), "In 0.1.0 it consumed no event.")
 EMPTY |= dict.fromkeys(WITHOUT_SEARCH, "The service offers no search.")
 EMPTY |= dict.fromkeys(("session_history.search_queue", "trajectory.search_queue"), "A task lasts about a second.")
+EMPTY |= dict.fromkeys(("session_history.hold_requests", "session_history.retention_holds"), "A sweep empties it.")
 EMPTY["trajectory.changed_runs"] = "A change lasts a few seconds."
 
 # Comments name the server's build. The rest is what some of PostgreSQL 15 to 18 would refuse.

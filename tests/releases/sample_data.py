@@ -29,7 +29,7 @@ from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
 from wakeline.runtime.v1.replay_pb2 import CreateReplayRequest
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1 import service_pb2 as trajectory
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldsListed
 from wakeline.trajectory.v1.feedback_pb2 import SetFeedbackRequest
 from wakeline.trajectory.v1.regression_set_pb2 import CreateRegressionSetRequest
 from wakeline_chassis.services import SERVICES
@@ -243,7 +243,7 @@ def _administration(tenant, writes):
 
     # Each lacks a required field.
     unfit = {
-        "session-history": RetentionHoldsChanged(),
+        "session-history": RetentionHoldsListed(),
         "trajectory": RunRecorded(),
         "runtime": TaskRequested(owner=AUTHOR),
         "github-publisher": RunEnded(),

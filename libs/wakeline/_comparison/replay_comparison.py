@@ -19,7 +19,7 @@ class ReplayComparison:
 
     @functools.cached_property
     def totals(self) -> ReplayTotals:
-        return totals_of(self.runs)
+        return totals_of(self.runs, self.replay.progress.deleted)
 
     def failures(self, *fail_on: str) -> list[str]:
         """Returns why the replay does not pass thresholds such as `lost-accepted>10%`, or an empty list if it does.

@@ -75,14 +75,15 @@ class ReplayTotals:
     rejected_gone: int = 0
 
 
-def totals_of(runs: Sequence[ReplayedRun]) -> ReplayTotals:
+def totals_of(runs: Sequence[ReplayedRun], deleted: int = 0) -> ReplayTotals:
+    """Adds up the listed runs. The `deleted` ones, which are not listed, count as not compared."""
     compared = [(each.comparison, each.replay_run) for each in runs if each.comparison and not each.problem]
     counts = Counter[str]()
     for comparison, run in compared:
         counts.update(_counts(comparison, run.divergence_count))
     old, new = [each.original for each, _ in compared], [each.replayed for each, _ in compared]
     return ReplayTotals(
-        runs=len(runs),
+        runs=len(runs) + deleted,
         compared=len(compared),
         original_cost=_cost(old),
         replayed_cost=_cost(new),

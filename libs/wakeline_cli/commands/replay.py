@@ -13,6 +13,7 @@ from wakeline_cli.commands import options, replays
 from wakeline_cli.commands.executions.launch_and_resume import only_profile
 from wakeline_cli.commands.options import option
 from wakeline_cli.commands.run_filters import RunFilters, with_run_filters
+from wakeline_cli.commands.sets import explaining_unknown_set
 from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import output
@@ -67,7 +68,7 @@ def replay(
     with platform_client(runs_work=True, leave_running=detach) as client:
         with terminal.spinner("Estimating the cost"):
             if set_name:
-                chosen = _in_set(client, set_name)
+                chosen = _in_set(client, set_name, is_gated=bool(fail_on))
             else:
                 chosen = _matching(client, filters, last) if is_filtered else _named(client, run_ids or [])
             profile = profile or only_profile(client)
@@ -125,7 +126,15 @@ def _matching(client: "wakeline.Client", filters: RunFilters, last: int | None) 
     return found
 
 
-def _in_set(client: "wakeline.Client", name: str) -> list[str]:
-    if found := [run.run_id for run in client.regression_set_runs(name)]:
-        return found
-    raise CliError(f"The regression set {name} has no runs.", ExitCode.NOT_FOUND)
+def _in_set(client: "wakeline.Client", name: str, *, is_gated: bool) -> list[str]:
+    """Returns a set's runs. One that has lost some is refused before it costs anything, as it would test too little."""
+    from wakeline_cli.views.regression_sets import explain_losses
+
+    with explaining_unknown_set(name):
+        ids = [run.run_id for run in client.regression_set_runs(name, allow_lost=True)]
+        found = client.get_regression_set(name)
+    if found.lost_run_count:
+        raise CliError(explain_losses(found), ExitCode.GATE_FAILED if is_gated else ExitCode.FAILED)
+    if not ids:
+        raise CliError(f"The regression set {name} has no runs.", ExitCode.NOT_FOUND)
+    return ids

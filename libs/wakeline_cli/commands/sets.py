@@ -67,34 +67,40 @@ def add(
     """
     from wakeline._regression_sets import key_of
     from wakeline.trajectory.v1.regression_set_pb2 import AddRegressionSetRunsRequest
+    from wakeline_cli.views import regression_sets as view
     from wakeline_wording.figures import plural
 
     if bool(run_ids) == bool(filters or last):
         raise BadInput("Give either the ids of runs, or filters such as --feedback helpful=false.")
-    with platform_client(tenant=tenant) as client, _finding(name):
+    with platform_client(tenant=tenant) as client, explaining_unknown_set(name):
         ids = id_prefixes.RUN.resolve_all(client, run_ids) if run_ids else _matching(client, filters, last)
         answer = client.regression_sets.AddRegressionSetRuns(AddRegressionSetRunsRequest(**key_of(name), run_ids=ids))
     total = answer.regression_set.run_count
     output.result(f"Added {plural(answer.added, 'run')}. The set has {total:,}.", answer, as_json=as_json)
+    view.warn_unless_exempt(answer.regression_set)
 
 
 @app.command()
 def remove(
     name: SetArgument,
-    run_ids: Annotated[list[str], argument("RUN...", "The runs' ids, or prefixes of them.")],
+    run_ids: RunsArgument = None,
+    lost: Annotated[bool, typer.Option("--lost", help="Forget the runs that it has lost, to replay the rest.")] = False,
     tenant: options.TenantOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Remove runs from a set. They stay until they expire, which may be at once.
 
-    Example: `wakeline sets remove refunds 3f2a`
+    Examples: `wakeline sets remove refunds 3f2a`, `wakeline sets remove refunds --lost`
     """
     from wakeline._regression_sets import key_of
     from wakeline.trajectory.v1.regression_set_pb2 import RemoveRegressionSetRunsRequest
     from wakeline_wording.figures import plural
 
-    with platform_client(tenant=tenant) as client, _finding(name):
-        request = RemoveRegressionSetRunsRequest(**key_of(name), run_ids=id_prefixes.RUN.resolve_all(client, run_ids))
+    if not (run_ids or lost):
+        raise BadInput("Give the ids of runs, or --lost.")
+    with platform_client(tenant=tenant) as client, explaining_unknown_set(name):
+        ids = id_prefixes.RUN.resolve_all(client, run_ids or [])
+        request = RemoveRegressionSetRunsRequest(**key_of(name), run_ids=ids, lost=lost)
         answer = client.regression_sets.RemoveRegressionSetRuns(request)
     total = answer.regression_set.run_count
     output.result(f"Removed {plural(answer.removed, 'run')}. The set has {total:,}.", answer, as_json=as_json)
@@ -129,8 +135,8 @@ def show(name: SetArgument, tenant: options.TenantOption = None, as_json: JsonOp
     """
     from wakeline_cli.views import regression_sets as view
 
-    with platform_client(tenant=tenant) as client, _finding(name):
-        found, runs = client.get_regression_set(name), list(client.regression_set_runs(name))
+    with platform_client(tenant=tenant) as client, explaining_unknown_set(name):
+        found, runs = client.get_regression_set(name), list(client.regression_set_runs(name, allow_lost=True))
     if as_json:
         output.print_json(output.to_dict(found) | {"runs": [output.to_dict(each) for each in runs]})
     else:
@@ -150,7 +156,7 @@ def exempt(
     """
     from wakeline_wording.regression_sets import explain_retention
 
-    with platform_client(tenant=tenant) as client, _finding(name):
+    with platform_client(tenant=tenant) as client, explaining_unknown_set(name):
         changed = client.exempt_regression_set(name, exempt=not off)
     output.result(explain_retention(changed), changed, as_json=as_json)
 
@@ -166,7 +172,7 @@ def delete(
     from wakeline.trajectory.v1.regression_set_pb2 import DeleteRegressionSetResponse
     from wakeline_wording.figures import plural
 
-    with platform_client(tenant=tenant) as client, _finding(name):
+    with platform_client(tenant=tenant) as client, explaining_unknown_set(name):
         found = client.get_regression_set(name)
         question = f"This deletes the set {name}, which has {plural(found.run_count, 'run')}."
         terminal.confirm(question, yes=yes or not found.run_count)
@@ -175,7 +181,7 @@ def delete(
 
 
 @contextmanager
-def _finding(name: str) -> Iterator[None]:
+def explaining_unknown_set(name: str) -> Iterator[None]:
     try:
         yield
     except wakeline.NotFound as error:

@@ -32,7 +32,7 @@ async def listing(ctx: RequestContext) -> Response:
 async def overview(ctx: RequestContext) -> Response:
     stub, owner, name = ctx.client.regression_sets, ctx.path_id("owner"), ctx.path_id("name")
     runs = pb.ListRegressionSetRunsRequest(
-        owner=owner, name=name, page_size=_RUNS_AT_ONCE, page_token=ctx.query("page")
+        owner=owner, name=name, page_size=_RUNS_AT_ONCE, page_token=ctx.query("page"), allow_lost=True
     )
     found, listed = await asyncio.gather(
         stub.GetRegressionSet(pb.GetRegressionSetRequest(owner=owner, name=name)), stub.ListRegressionSetRuns(runs)
@@ -59,18 +59,24 @@ async def create(ctx: RequestContext) -> Response:
     request = pb.CreateRegressionSetRequest(name=name, description=description)
     created = (await ctx.client.regression_sets.CreateRegressionSet(request)).regression_set
     if run_id := ctx.form_field("run"):
-        await ctx.client.add_to_regression_set(name, run_id)
+        await _add(ctx, created.owner, name, run_id)
     return ctx.redirect(links.to("sets", created.owner, created.name))
 
 
 async def add_run(ctx: RequestContext) -> Response:
-    await ctx.client.add_to_regression_set(_name(ctx), ctx.form_field("run"))
-    return ctx.redirect(ctx.form_field("back"))
+    """Adds a run. If the set will not keep it, the visitor is taken to the set's page, which says so."""
+    to = await _add(ctx, ctx.path_id("owner"), ctx.path_id("name"), ctx.form_field("run"))
+    return ctx.redirect(ctx.form_field("back") if to.exempt_from_retention else links.to("sets", to.owner, to.name))
 
 
 async def remove_run(ctx: RequestContext) -> Response:
     await ctx.client.remove_from_regression_set(_name(ctx), ctx.form_field("run"))
     return ctx.redirect(ctx.form_field("back"))
+
+
+async def forget_lost(ctx: RequestContext) -> Response:
+    await ctx.client.remove_from_regression_set(_name(ctx), lost=True)
+    return ctx.redirect(links.to("sets", ctx.path_id("owner"), ctx.path_id("name")))
 
 
 async def exempt(ctx: RequestContext) -> Response:
@@ -81,6 +87,12 @@ async def exempt(ctx: RequestContext) -> Response:
 async def delete(ctx: RequestContext) -> Response:
     await ctx.client.delete_regression_set(_name(ctx))
     return ctx.redirect("/sets")
+
+
+async def _add(ctx: RequestContext, owner: str, name: str, run_id: str) -> pb.RegressionSet:
+    request = pb.AddRegressionSetRunsRequest(owner=owner, name=name, run_ids=[run_id])
+    added: pb.AddRegressionSetRunsResponse = await ctx.client.regression_sets.AddRegressionSetRuns(request)
+    return added.regression_set
 
 
 def _name(ctx: RequestContext) -> str:
@@ -94,6 +106,7 @@ ROUTES = [
     action("/sets", create),
     action("/sets/{owner}/{name}/add", add_run),
     action("/sets/{owner}/{name}/remove", remove_run),
+    action("/sets/{owner}/{name}/forget-lost", forget_lost),
     action("/sets/{owner}/{name}/exempt", exempt),
     action("/sets/{owner}/{name}/delete", delete),
 ]

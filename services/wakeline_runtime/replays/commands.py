@@ -74,6 +74,7 @@ class ReplayCreator:
                 mcp_mode=request.mcp_mode,
                 max_cost=Decimal(request.max_cost) if request.max_cost else None,
                 concurrency=request.concurrency or DEFAULT_CONCURRENCY,
+                run_count=len(found),
                 estimated_cost=sources.total_cost(self.agents, model, found),
                 cost=Decimal() if pricing.is_priced(self.agents, model) else None,
                 create_time=tx.now,

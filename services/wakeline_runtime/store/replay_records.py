@@ -38,6 +38,8 @@ class Replay:
     mcp_mode: str
     max_cost: Decimal | None
     concurrency: int
+    # The number of runs that it was created with.
+    run_count: int
     estimated_cost: Cost
     # What its model calls have cost so far. None if the model has no price.
     cost: Decimal | None

@@ -58,7 +58,7 @@ async def first_runs(tx: Transaction, replay: Replay, *, limit: int | None = Non
     return await replay_runs.all(tx, query.order_by(_run.position).limit(limit))
 
 
-async def progress(tx: Transaction, of: Iterable[Replay]) -> dict[str, ReplayProgress]:
+async def progress(tx: Transaction, of: Sequence[Replay]) -> dict[str, ReplayProgress]:
     query = (
         sa.select(_run.replay_id, _run.status, sa.func.count(), sa.func.count().filter(_run.divergence_count > 0))
         .where(tx.in_tenant(tables.replay_runs, discarded=False))
@@ -71,6 +71,8 @@ async def progress(tx: Transaction, of: Iterable[Replay]) -> dict[str, ReplayPro
         setattr(counts, ReplayRunStatus.Name(status).removeprefix("REPLAY_RUN_STATUS_").lower(), count)
         counts.total += count
         counts.diverged += diverged if status in (COMPLETED, FAILED) else 0
+    for replay in of:
+        found[replay.replay_id].deleted = replay.run_count - found[replay.replay_id].total
     return found
 
 

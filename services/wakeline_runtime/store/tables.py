@@ -177,6 +177,7 @@ replays = tenant_table(
     column("mcp_mode", ID),
     column("max_cost", sa.Numeric, nullable=True),
     column("concurrency", sa.Integer),
+    column("run_count", sa.Integer),
     column("estimated_cost", Proto(Cost)),
     column("cost", sa.Numeric, nullable=True),
     column("status", sa.SmallInteger),

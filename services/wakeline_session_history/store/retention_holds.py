@@ -1,22 +1,18 @@
-"""Stores which sessions the runs of regression sets need, so that retention leaves them alone."""
+"""Stores which sessions the runs of regression sets need, for as long as one sweep of retention lasts."""
 
-from datetime import UTC
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeline._suffixed_ids import prefix_of_suffixed
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldsListed
+from wakeline_chassis.database.record_mapper import Records
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
-from wakeline_session_history.store.tables import retention_holds, sessions
+from wakeline_session_history.store.tables import hold_requests, retention_holds, sessions
 
-_new = insert(retention_holds)
-_KEEP_LATEST = _new.on_conflict_do_update(
-    index_elements=retention_holds.primary_key.columns,
-    set_={each.name: _new.excluded[each.name] for each in retention_holds.c if not each.primary_key},
-    where=retention_holds.c.change_time < _new.excluded.change_time,
-)
 # A trace names a conversation, whose session has either that id or that id with a suffix of hex digits.
 _HELD = sa.text("""
     WITH RECURSIVE held AS (
@@ -38,21 +34,40 @@ _HELD = sa.text("""
 """)
 
 
-async def save(tx: Transaction, event: RetentionHoldsChanged) -> None:
-    """Stores each run's hold, unless a later one has arrived. A release is stored too, to outrank a late hold."""
-    common = {"tenant_id": tx.tenant, "owner": event.owner, "change_time": event.change_time.ToDatetime(UTC)}
+@dataclass(frozen=True, slots=True)
+class HoldRequest:
+    """A tenant's latest request for its holds."""
+
+    request_time: datetime
+    # The tenant's retention period at that time.
+    retention: timedelta
+    # How many parts of the answer are still to come. None until the first has arrived.
+    missing_parts: int | None = None
+
+
+requests = Records(hold_requests, HoldRequest)
+
+
+async def add(tx: Transaction, part: RetentionHoldsListed) -> None:
     rows = [
         {
-            **common,
+            "tenant_id": tx.tenant,
             "run_id": hold.run_id,
+            "owner": part.owner,
             "any_owner": hold.any_owner,
             "session_ids": list(hold.session_ids),
             "id_prefixes": [prefix_of_suffixed(each) for each in hold.session_ids],
         }
-        # Sorted order keeps concurrent handlers from deadlocking.
-        for hold in sorted(event.holds, key=lambda hold: hold.run_id)
+        for hold in part.holds
     ]
-    await tx.execute(_KEEP_LATEST, rows)
+    if rows:
+        await tx.execute(insert(retention_holds).on_conflict_do_nothing(), rows)
+
+
+async def clear(tx: Transaction) -> None:
+    """Deletes the tenant's request and its answer. The request goes first, which waits for a part being added."""
+    for table in (hold_requests, retention_holds):
+        await tx.execute(table.delete().where(tx.in_tenant(table)))
 
 
 def is_not_held(tx: Transaction) -> sa.ColumnElement[bool]:

@@ -202,6 +202,15 @@ retention_holds = tenant_table(
     column("session_ids", sa.ARRAY(sa.Text)),
     # For each of `session_ids`, how that id begins when it has a suffix.
     column("id_prefixes", sa.ARRAY(sa.Text)),
-    column("change_time", TIME),
     key=("run_id",),
+)
+
+# The request that `retention_holds` answers. Both tables are empty between two sweeps.
+hold_requests = tenant_table(
+    "hold_requests",
+    metadata,
+    column("request_time", TIME),
+    column("retention", sa.Interval),
+    column("missing_parts", sa.Integer, nullable=True),
+    key=(),
 )

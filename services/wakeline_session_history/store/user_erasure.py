@@ -9,12 +9,20 @@ import sqlalchemy as sa
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_chassis.erasure import batches
-from wakeline_session_history.store.tables import metadata, retention_holds, segments, sessions, shared_state
+from wakeline_session_history.store.tables import (
+    hold_requests,
+    metadata,
+    retention_holds,
+    segments,
+    sessions,
+    shared_state,
+)
 
 BATCH_SIZE = 200
 
 # The table through which the other rows are found is deleted from last.
-_OF_SESSIONS = [t for t in batches.children_first(metadata) if t not in (sessions, shared_state, retention_holds)]
+_APART = (sessions, shared_state, retention_holds, hold_requests)
+_OF_SESSIONS = [table for table in batches.children_first(metadata) if table not in _APART]
 _BY_SEGMENT = [*(table for table in _OF_SESSIONS if "session_id" not in table.c), segments]
 _BY_SESSION = [*(table for table in _OF_SESSIONS if "session_id" in table.c), sessions]
 

@@ -1,23 +1,18 @@
 """Deletes a session, on request or by retention. It is hidden at once, and its entries are purged soon after."""
 
 import uuid
-from datetime import timedelta
 
 from wakeline._suffixed_ids import conversation_id_of
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, retention
 from wakeline_chassis.work.lease import Lease
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.segment_tree import unreachable
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import entries, idempotency, run_entries, segments, sessions, shared_state, state
+from wakeline_session_history.store import entries, idempotency, run_entries, segments, sessions, state
 
 # The kind of background work that erases unreachable entries. Its subject is a tree id.
 PURGE = "purge"
-_BATCH = 100
-# A sweep reads all of the tenant's sessions, so sweeps are a tenth of the retention period apart, up to this.
-_LONGEST_PAUSE = timedelta(hours=1)
 
 
 async def delete(tx: Transaction, session_id: str, etag: str) -> None:
@@ -47,23 +42,6 @@ def deletion_event(tx: Transaction, session_id: str, alias: str, owner: str) -> 
     if event.conversation_id:
         event.delete_time.FromDatetime(tx.now)
     return event
-
-
-async def expire(lease: Lease) -> None:
-    """Deletes a batch of the sessions that have not changed for longer than their tenant's retention period."""
-    async with lease.transaction() as tx:
-        kept_for = await retention(tx)
-        if kept_for is None:
-            return
-        expired = await sessions.lock_idle(tx, since=tx.now - kept_for, limit=_BATCH)
-        for session in expired:
-            await delete_locked(tx, session)
-        if len(expired) == _BATCH or await shared_state.expire_batch(tx, since=tx.now - kept_for):
-            tx.schedule(RETENTION, RETENTION_SUBJECT)
-            return
-        # A session that is written later expires later, so no write has to schedule this.
-        next_expiry = (await sessions.oldest_update(tx) or tx.now) + kept_for
-        tx.schedule(RETENTION, RETENTION_SUBJECT, max(next_expiry, tx.now + min(kept_for / 10, _LONGEST_PAUSE)))
 
 
 async def purge(lease: Lease) -> None:

@@ -1,9 +1,9 @@
-"""Handles the events that the service consumes: recorded runs, publications, outcomes and deleted sessions."""
+"""Handles the events that the service consumes: recorded runs, publications, outcomes and session history's."""
 
 import contextlib
 from datetime import UTC, datetime
 
-from wakeline.history.v1.events_pb2 import SessionDeleted
+from wakeline.history.v1.events_pb2 import RetentionHoldsRequested, SessionDeleted
 from wakeline.publisher.v1.events_pb2 import FindingOutcomeChanged, PublicationSettled
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.transaction import Transaction
@@ -15,6 +15,7 @@ from wakeline_trajectory.store import receipts, runs
 from wakeline_trajectory.usecases.erasure import erase_session, redact
 from wakeline_trajectory.usecases.outcome_feedback import on_outcome_changed
 from wakeline_trajectory.usecases.record_runs import record_from_runtime
+from wakeline_trajectory.usecases.retention_holds import on_holds_requested
 
 REDACTORS: Redactors = {RunRecorded: redact}
 
@@ -32,6 +33,7 @@ def handlers(prices: PriceList) -> Handlers:
         PublicationSettled: _publication_settled,
         FindingOutcomeChanged: on_outcome_changed,
         SessionDeleted: _session_deleted,
+        RetentionHoldsRequested: on_holds_requested,
     }
 
 

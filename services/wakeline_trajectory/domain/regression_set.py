@@ -40,6 +40,13 @@ class RegressionSetFull(FailedPrecondition):
     message = f"A regression set may have {MAX_RUNS_PER_SET:,} runs. None was added."
 
 
+class RegressionSetIncomplete(FailedPrecondition):
+    reason = "REGRESSION_SET_INCOMPLETE"
+
+    def __init__(self, lost: int, total: int) -> None:
+        super().__init__(f"The set has lost {lost:,} of its {total:,} runs to retention, deletion or erasure.")
+
+
 class RunOfReplay(FailedPrecondition):
     reason = "RUN_OF_REPLAY"
 

@@ -13,6 +13,8 @@ from wakeline_trajectory.store.tables import blocks, purges, receipts, run_ids
 
 # The kind of background work, and its only subject in each tenant.
 PURGE, PURGE_SUBJECT = "purge", "tenant"
+# The `source_owner` of the replays of a trace that has several users.
+SHARED = ""
 _RUNS_PER_BATCH = 200
 _ROWS_PER_BATCH = 5000
 
@@ -45,8 +47,8 @@ _TABLES = {
 }
 
 
-async def add(tx: Transaction, ids: Iterable[str], extent: PurgeScope) -> None:
-    if rows := [{"run_id": run_id, "extent": int(extent)} for run_id in sorted(ids)]:
+async def add(tx: Transaction, ids: Iterable[str], extent: PurgeScope, *, source_owner: str | None = None) -> None:
+    if rows := [{"run_id": run_id, "extent": int(extent), "source_owner": source_owner} for run_id in sorted(ids)]:
         await bulk.insert(tx, purges, rows, bulk.upsert_clause(purges, "greatest(purges.{name}, excluded.{name})"))
         tx.schedule(PURGE, PURGE_SUBJECT)
 
@@ -61,10 +63,16 @@ async def purge_now(tx: Transaction, run_id: str) -> None:
     )
 
 
-async def purge_batch(tx: Transaction) -> bool:
-    """Deletes a bounded number of the queued runs' rows. Returns False if the queue was empty."""
+async def purge_batch(tx: Transaction, *, replays_of: str | None = None) -> bool:
+    """Deletes a bounded number of the queued runs' rows. Returns False if none was queued.
+
+    Given `replays_of`, it takes only the replays that may hold a copy of that user's text.
+    """
     await bulk.disable_plan_cache(tx)
-    due = await tx.all(purges.select().where(tx.in_tenant(purges)).limit(_RUNS_PER_BATCH).with_for_update())
+    queued = purges.select().where(tx.in_tenant(purges))
+    if replays_of is not None:
+        queued = queued.where(purges.c.source_owner.in_([replays_of, SHARED]))
+    due = await tx.all(queued.limit(_RUNS_PER_BATCH).with_for_update())
     row_id: sa.ColumnClause[object] = sa.literal_column("ctid")
     for table, needed in _TABLES.items():
         if ids := [row.run_id for row in due if row.extent >= needed]:

@@ -258,7 +258,15 @@ erased_sessions = tenant_table(
 )
 
 # Runs whose rows are still to be removed.
-purges = tenant_table("purges", metadata, column("run_id", ID), column("extent", sa.SmallInteger), key=("run_id",))
+purges = tenant_table(
+    "purges",
+    metadata,
+    column("run_id", ID),
+    column("extent", sa.SmallInteger),
+    # For a replay's run that goes with its source: the source's owner, or empty if it had several users.
+    column("source_owner", ID, nullable=True),
+    key=("run_id",),
+)
 
 regression_sets = tenant_table(
     "regression_sets",
@@ -271,7 +279,7 @@ regression_sets = tenant_table(
     key=("owner", "name"),
 )
 
-# `owner` and `name` are the set's. A run's rows are deleted in the transaction that removes or erases the run.
+# `owner` and `name` are the set's. A run's rows become `lost` in the transaction that removes or erases it.
 regression_set_runs = tenant_table(
     "regression_set_runs",
     metadata,
@@ -280,6 +288,8 @@ regression_set_runs = tenant_table(
     column("run_id", ID),
     column("run_owner", ID),
     column("add_time", TIME),
+    # A lost row is only counted. Its `run_id` is random, and its `run_owner` is empty unless that is the set's owner.
+    column("lost", sa.Boolean),
     sa.Index("regression_set_runs_by_run", "tenant_id", "run_id", postgresql_where=INDEX_OPT_IN),
     key=("owner", "name", "run_id"),
 )

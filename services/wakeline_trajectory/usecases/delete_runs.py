@@ -3,6 +3,7 @@
 A transaction locks a run before its replays, and a replay's run before its subruns.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
@@ -17,7 +18,6 @@ from wakeline_trajectory.domain.errors import RunNotFound
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.store import finding_outcomes, purge_queue, receipts, regression_sets, runs
 from wakeline_trajectory.store.purge_queue import PurgeScope
-from wakeline_trajectory.usecases import retention_holds
 
 _EXPIRED_PER_BATCH = 500
 _IDS_PER_EVENT = 1000
@@ -72,9 +72,11 @@ async def reclaim(tx: Transaction, run_id: str) -> None:
     await purge_queue.purge_now(tx, run_id)
 
 
-async def remove_runs(tx: Transaction, removed: Collection[Run], extent: PurgeScope) -> None:
+async def remove_runs(
+    tx: Transaction, removed: Collection[Run], extent: PurgeScope, *, source_owner: str | None = None
+) -> None:
     await unlist(tx, removed, extent)
-    await purge_queue.add(tx, [run.run_id for run in removed], extent)
+    await purge_queue.add(tx, [run.run_id for run in removed], extent, source_owner=source_owner)
 
 
 async def unlist(tx: Transaction, removed: Collection[Run], extent: PurgeScope = PurgeScope.ALL_BUT_ID) -> None:
@@ -83,14 +85,14 @@ async def unlist(tx: Transaction, removed: Collection[Run], extent: PurgeScope =
     Their replays are removed too, and purged to `extent`.
     """
     await runs.remove(tx, removed)
-    await retention_holds.follow_runs(tx, {run.root_id for run in removed})
-    await _remove_copies(tx, [run.run_id for run in removed], extent, text_only=False)
+    await regression_sets.mark_lost(tx, [run.run_id for run in removed])
+    await _remove_copies(tx, removed, extent, text_only=False)
 
 
-async def follow_erased_text(tx: Transaction, ids: Sequence[str]) -> None:
+async def follow_erased_text(tx: Transaction, erased: Collection[Run]) -> None:
     """Takes locked runs out of the regression sets, and removes their replays, once their text is erased."""
-    await retention_holds.follow_runs(tx, ids)
-    await _remove_copies(tx, ids, PurgeScope.ALL_BUT_ID, text_only=True)
+    await regression_sets.mark_lost(tx, [run.run_id for run in erased])
+    await _remove_copies(tx, erased, PurgeScope.ALL_BUT_ID, text_only=True)
 
 
 async def lock_with_replays(tx: Transaction, ids: Collection[str]) -> None:
@@ -103,15 +105,21 @@ def _announce(tx: Transaction, ids: Sequence[str], *, text_only: bool) -> None:
         tx.emit(RunsDeleted(run_ids=ids[start : start + _IDS_PER_EVENT], text_only=text_only))
 
 
-async def _remove_copies(tx: Transaction, ids: Sequence[str], extent: PurgeScope, *, text_only: bool) -> None:
+async def _remove_copies(tx: Transaction, sources: Collection[Run], extent: PurgeScope, *, text_only: bool) -> None:
     """Removes the runs' replays, and tells the services that hold the rest of those replays."""
-    _announce(tx, ids, text_only=text_only)
-    if replay_ids := await runs.replays_of(tx, ids):
+    owners = {run.run_id: purge_queue.SHARED if run.shared else run.header.owner for run in sources}
+    _announce(tx, list(owners), text_only=text_only)
+    if replay_ids := await runs.replays_of(tx, owners):
         await runs.lock(tx, replay_ids)
-        replays = list((await runs.find(tx, replay_ids)).values())
-        subruns = [each async for _, found in runs.with_subruns(tx, replays) for each in found]
-        await runs.lock(tx, [each.run_id for each in subruns])
-        await remove_runs(tx, [*replays, *subruns], extent)
+        replays = (await runs.find(tx, replay_ids)).values()
+        subruns = {replay.run_id: found async for replay, found in runs.with_subruns(tx, replays)}
+        await runs.lock(tx, [each.run_id for found in subruns.values() for each in found])
+        by_owner = defaultdict[str, list[Run]](list)
+        for replay in replays:
+            owner = owners.get(replay.header.source_run_id, purge_queue.SHARED)
+            by_owner[owner] += [replay, *subruns.get(replay.run_id, ())]
+        for owner, copies in by_owner.items():
+            await remove_runs(tx, copies, extent, source_owner=owner)
 
 
 async def expire(lease: Lease) -> None:

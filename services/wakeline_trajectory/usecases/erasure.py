@@ -26,9 +26,10 @@ async def erase_session(tx: Transaction, session: DeletedSession) -> None:
     ids = await _runs_naming(tx, session.session_id)
     found = (await runs.find(tx, ids)).values()
     shared = await shared_runs.users_among(tx, [(run.run_id, session.owner) for run in found if run.shared])
-    erased = [run.run_id for run in found if session.erases(run, shares_run=(run.run_id, session.owner) in shared)]
-    await runs.mark_erased(tx, erased)
-    await purge_queue.add(tx, erased, PurgeScope.TEXT)
+    erased = [run for run in found if session.erases(run, shares_run=(run.run_id, session.owner) in shared)]
+    erased_ids = [run.run_id for run in erased]
+    await runs.mark_erased(tx, erased_ids)
+    await purge_queue.add(tx, erased_ids, PurgeScope.TEXT)
     await follow_erased_text(tx, erased)
     async for event_id, event in stored_event_edits.find_parked(tx, RunRecorded, containing=session.session_id):
         await redact(tx, event)
@@ -70,8 +71,7 @@ async def erase_user(tx: Transaction, user: str) -> int:
         return len(ids)
     if count := await feedback.delete_given_by(tx, user) or await purge_queue.delete_owned_rows(tx, user):
         return count
-    # Other users' replays of the user's runs are in the queue.
-    if await purge_queue.purge_batch(tx):
+    if await purge_queue.purge_batch(tx, replays_of=user):
         return 1
     if await stored_event_edits.is_type_in_outbox(tx, RunsDeleted):
         raise ErasureMustWait("RabbitMQ to take the events about the user's runs")

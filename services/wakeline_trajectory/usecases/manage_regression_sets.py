@@ -19,7 +19,6 @@ from wakeline_trajectory.domain.regression_set import (
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.store import regression_sets as store
 from wakeline_trajectory.store import runs
-from wakeline_trajectory.usecases import retention_holds
 
 
 class NamesSet(Protocol):
@@ -52,10 +51,9 @@ async def update(tx: Transaction, request: pb.UpdateRegressionSetRequest) -> Reg
     found = await get(tx, request, lock=True)
     if not request.HasField("exempt_from_retention") or request.exempt_from_retention == found.exempt_from_retention:
         return found
-    ids = await _lock_runs(tx, found)
-    changed = await store.records.update(tx, found, exempt_from_retention=request.exempt_from_retention)
-    await retention_holds.announce(tx, ids)
-    return changed
+    # Retention decides under a run's lock whether the run is held.
+    await runs.lock(tx, await store.run_ids(tx, found))
+    return await store.records.update(tx, found, exempt_from_retention=request.exempt_from_retention)
 
 
 async def delete(tx: Transaction, request: pb.DeleteRegressionSetRequest) -> bool:
@@ -84,8 +82,6 @@ async def add_runs(tx: Transaction, to: RegressionSet, ids: Collection[str]) -> 
     if len(present) + len(new) > MAX_RUNS_PER_SET:
         raise RegressionSetFull
     await store.add_runs(tx, to, new)
-    if to.exempt_from_retention:
-        await retention_holds.announce(tx, [run.run_id for run in new])
     return len(new)
 
 
@@ -95,23 +91,14 @@ async def remove_runs(tx: Transaction, of: RegressionSet, ids: Collection[str]) 
     removed = root_ids & await store.run_ids(tx, of, visible_only=True)
     await runs.lock(tx, removed)
     await store.remove_runs(tx, of, removed)
-    if of.exempt_from_retention:
-        await retention_holds.announce(tx, removed)
     return len(removed)
 
 
 async def _delete_locked(tx: Transaction, found: RegressionSet) -> int:
-    ids = await _lock_runs(tx, found)
-    await store.delete(tx, found)
-    if found.exempt_from_retention:
-        await retention_holds.announce(tx, ids)
-    return len(ids)
-
-
-async def _lock_runs(tx: Transaction, of: RegressionSet) -> set[str]:
-    ids = await store.run_ids(tx, of)
+    ids = await store.run_ids(tx, found)
     await runs.lock(tx, ids)
-    return ids
+    await store.delete(tx, found)
+    return len(ids)
 
 
 async def _all_visible(tx: Transaction, ids: Collection[str]) -> Collection[Run]:

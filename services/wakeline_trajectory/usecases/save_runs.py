@@ -12,13 +12,13 @@ from wakeline_trajectory.store import (
     deleted_sessions,
     feedback,
     purge_queue,
+    regression_sets,
     runs,
     shared_runs,
     spans,
     steps,
     texts,
 )
-from wakeline_trajectory.usecases import retention_holds
 from wakeline_trajectory.usecases.delete_runs import follow_erased_text
 
 
@@ -40,8 +40,9 @@ async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool =
     await calls.save(tx, changed)
     await runs.save(tx, [draft.run for draft in changed])
     await runs.save_labels(tx, [d.run for d in changed if not d.before or _label_rows(d.before) != _label_rows(d.run)])
-    await retention_holds.follow_drafts(tx, changed)
-    await follow_erased_text(tx, [d.run.run_id for d in changed if d.before and d.run.erased and not d.before.erased])
+    reowned = [d.run for d in changed if d.before and d.before.header.owner != d.run.header.owner]
+    await regression_sets.follow_owners(tx, reowned)
+    await follow_erased_text(tx, [d.run for d in changed if d.before and d.run.erased and not d.before.erased])
     await feedback.follow_runs(tx, [d.run for d in changed if d.before and _listed_by(d.before) != _listed_by(d.run)])
 
 

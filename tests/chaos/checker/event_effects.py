@@ -70,6 +70,9 @@ class _Effects:
             case "FindingOutcomeChanged":
                 # A later outcome may have replaced this one, so only its arrival in the inbox is checked.
                 return True
+            case "RetentionHoldsRequested" | "RetentionHoldsListed":
+                # They only let retention go on, and the sessions that it deletes have events of their own.
+                return True
             case "SessionDeleted":
                 ended = [
                     "end_time" in each and not each["last_answer"]

@@ -49,7 +49,7 @@ SAMPLES = {
     "RemoveRegressionSetRuns": Sample(
         lambda world: pb.RemoveRegressionSetRunsRequest(name="shrinking", owner=AUTHOR, run_ids=_RUNS),
         lambda world: "A private purpose",
-        write=Write(not_content=("name", "owner"), varies=("removed",)),
+        write=Write(setting(lost=True), conflict=StatusCode.OK, varies=("removed",)),
     ),
     "ListRegressionSetRuns": Sample(
         lambda world: pb.ListRegressionSetRunsRequest(name="refunds", owner=AUTHOR), lambda world: _RUNS[0]

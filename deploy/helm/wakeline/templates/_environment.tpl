@@ -58,6 +58,9 @@ CA_FILE: /run/wakeline/tls/ca.crt
 GITHUB_PUBLISHER_MCP_URL: "{{ $values.tls.enabled | ternary "https" "http" }}://{{ .host }}:{{ .http }}/mcp"
 {{- end }}
 {{- end }}
+{{- if and (eq $service.name "session-history") (not $values.services.trajectory.enabled) }}
+TRAJECTORY_DEPLOYED: "false"
+{{- end }}
 {{- if and $values.publicUrl (has $service.name (list "github-publisher" "runtime" "console")) }}
 PUBLIC_URL: {{ quote $values.publicUrl }}
 {{- end }}

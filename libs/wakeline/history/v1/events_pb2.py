@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n wakeline/history/v1/events.proto\x12\x13wakeline.history.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/options.proto\"\xf8\x01\n\x0eSessionDeleted\x12\x1c\n\nsession_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tby_member\x18\x04 \x01(\x08\x12\x1f\n\x0f\x63onversation_id\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12/\n\x0b\x64\x65lete_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp:\x19\xda\xf3\x18\x15\n\ntrajectory\n\x07runtime\"}\n\rSessionForked\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x19\n\x11source_session_id\x18\x03 \x01(\t\x12\x15\n\rcheckpoint_id\x18\x04 \x01(\t\x12\x11\n\treplay_id\x18\x05 \x01(\t:\x04\xda\xf3\x18\x00\"\xa7\x01\n\x0f\x45ntriesAppended\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x16\n\x0e\x66irst_position\x18\x03 \x01(\x03\x12\x15\n\rlast_position\x18\x04 \x01(\x03\x12\x15\n\rcheckpoint_id\x18\x05 \x01(\t\x12\x12\n\nsize_bytes\x18\x06 \x01(\x03\x12\x11\n\treplay_id\x18\x07 \x01(\t:\x04\xda\xf3\x18\x00\x42\'Z%wakeline.invalid/history/v1;historyv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n wakeline/history/v1/events.proto\x12\x13wakeline.history.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/options.proto\"\xf8\x01\n\x0eSessionDeleted\x12\x1c\n\nsession_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tby_member\x18\x04 \x01(\x08\x12\x1f\n\x0f\x63onversation_id\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12/\n\x0b\x64\x65lete_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp:\x19\xda\xf3\x18\x15\n\ntrajectory\n\x07runtime\"\x9e\x01\n\x17RetentionHoldsRequested\x12\x38\n\x0crequest_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x06\xd2\xf3\x18\x02\x08\x01\x12\x37\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x06\xd2\xf3\x18\x02\x08\x01:\x10\xda\xf3\x18\x0c\n\ntrajectory\"}\n\rSessionForked\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x19\n\x11source_session_id\x18\x03 \x01(\t\x12\x15\n\rcheckpoint_id\x18\x04 \x01(\t\x12\x11\n\treplay_id\x18\x05 \x01(\t:\x04\xda\xf3\x18\x00\"\xa7\x01\n\x0f\x45ntriesAppended\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x16\n\x0e\x66irst_position\x18\x03 \x01(\x03\x12\x15\n\rlast_position\x18\x04 \x01(\x03\x12\x15\n\rcheckpoint_id\x18\x05 \x01(\t\x12\x12\n\nsize_bytes\x18\x06 \x01(\x03\x12\x11\n\treplay_id\x18\x07 \x01(\t:\x04\xda\xf3\x18\x00\x42\'Z%wakeline.invalid/history/v1;historyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,14 +42,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SESSIONDELETED'].fields_by_name['conversation_id']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_SESSIONDELETED']._loaded_options = None
   _globals['_SESSIONDELETED']._serialized_options = b'\332\363\030\025\n\ntrajectory\n\007runtime'
+  _globals['_RETENTIONHOLDSREQUESTED'].fields_by_name['request_time']._loaded_options = None
+  _globals['_RETENTIONHOLDSREQUESTED'].fields_by_name['request_time']._serialized_options = b'\322\363\030\002\010\001'
+  _globals['_RETENTIONHOLDSREQUESTED'].fields_by_name['expire_time']._loaded_options = None
+  _globals['_RETENTIONHOLDSREQUESTED'].fields_by_name['expire_time']._serialized_options = b'\322\363\030\002\010\001'
+  _globals['_RETENTIONHOLDSREQUESTED']._loaded_options = None
+  _globals['_RETENTIONHOLDSREQUESTED']._serialized_options = b'\332\363\030\014\n\ntrajectory'
   _globals['_SESSIONFORKED']._loaded_options = None
   _globals['_SESSIONFORKED']._serialized_options = b'\332\363\030\000'
   _globals['_ENTRIESAPPENDED']._loaded_options = None
   _globals['_ENTRIESAPPENDED']._serialized_options = b'\332\363\030\000'
   _globals['_SESSIONDELETED']._serialized_start=123
   _globals['_SESSIONDELETED']._serialized_end=371
-  _globals['_SESSIONFORKED']._serialized_start=373
-  _globals['_SESSIONFORKED']._serialized_end=498
-  _globals['_ENTRIESAPPENDED']._serialized_start=501
-  _globals['_ENTRIESAPPENDED']._serialized_end=668
+  _globals['_RETENTIONHOLDSREQUESTED']._serialized_start=374
+  _globals['_RETENTIONHOLDSREQUESTED']._serialized_end=532
+  _globals['_SESSIONFORKED']._serialized_start=534
+  _globals['_SESSIONFORKED']._serialized_end=659
+  _globals['_ENTRIESAPPENDED']._serialized_start=662
+  _globals['_ENTRIESAPPENDED']._serialized_end=829
 # @@protoc_insertion_point(module_scope)

@@ -197,6 +197,7 @@ class ReplayProgress(_message.Message):
     FAILED_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
     DIVERGED_FIELD_NUMBER: _builtins.int
+    DELETED_FIELD_NUMBER: _builtins.int
     total: _builtins.int
     pending: _builtins.int
     running: _builtins.int
@@ -205,6 +206,8 @@ class ReplayProgress(_message.Message):
     skipped: _builtins.int
     diverged: _builtins.int
     """The ended runs that had a divergence. They are also counted as completed or failed."""
+    deleted: _builtins.int
+    """The runs that have expired or were deleted, as with their sources. They are not listed, nor counted in `total`."""
     def __init__(
         self,
         *,
@@ -215,10 +218,11 @@ class ReplayProgress(_message.Message):
         failed: _builtins.int = ...,
         skipped: _builtins.int = ...,
         diverged: _builtins.int = ...,
+        deleted: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["completed", b"completed", "diverged", b"diverged", "failed", b"failed", "pending", b"pending", "running", b"running", "skipped", b"skipped", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["completed", b"completed", "deleted", b"deleted", "diverged", b"diverged", "failed", b"failed", "pending", b"pending", "running", b"running", "skipped", b"skipped", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,7 +29,7 @@ from wakeline.type.v1 import termination_pb2 as wakeline_dot_type_dot_v1_dot_ter
 from wakeline.type.v1 import usage_pb2 as wakeline_dot_type_dot_v1_dot_usage__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#wakeline/trajectory/v1/events.proto\x12\x16wakeline.trajectory.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a+wakeline/trajectory/v1/regression_set.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\"wakeline/type/v1/termination.proto\x1a\x1cwakeline/type/v1/usage.proto\"\xc7\x03\n\x0cRunCompleted\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x32\n\x0btermination\x18\x05 \x01(\x0e\x32\x1d.wakeline.type.v1.Termination\x12&\n\x05usage\x18\x06 \x01(\x0b\x32\x17.wakeline.type.v1.Usage\x12$\n\x04\x63ost\x18\x07 \x01(\x0b\x32\x16.wakeline.type.v1.Cost\x12\x10\n\x08revision\x18\x08 \x01(\x03\x12.\n\nstart_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nsession_id\x18\n \x01(\t\x12@\n\x06labels\x18\x0b \x03(\x0b\x32\x30.wakeline.trajectory.v1.RunCompleted.LabelsEntry\x12\x11\n\treplay_id\x18\x0c \x01(\t\x12\x15\n\rsource_run_id\x18\r \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01:\x04\xda\xf3\x18\x00\"_\n\x0bRunsDeleted\x12\x1c\n\x07run_ids\x18\x01 \x03(\tB\x0b\xd2\xf3\x18\x07\x08\x01\x10\x01(\xe8\x07\x12\x11\n\ttext_only\x18\x02 \x01(\x08:\x1f\xda\xf3\x18\x1b\n\x10github-publisher\n\x07runtime\"\xbf\x01\n\x15RetentionHoldsChanged\x12\x15\n\x05owner\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12?\n\x05holds\x18\x02 \x03(\x0b\x32%.wakeline.trajectory.v1.RetentionHoldB\t\xd2\xf3\x18\x05\x08\x01(\xe8\x07\x12\x37\n\x0b\x63hange_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x06\xd2\xf3\x18\x02\x08\x01:\x15\xda\xf3\x18\x11\n\x0fsession-history\"L\n\x15SpendThresholdCrossed\x12\x0b\n\x03\x64\x61y\x18\x01 \x01(\t\x12\x11\n\tthreshold\x18\x02 \x01(\t\x12\r\n\x05spend\x18\x03 \x01(\t:\x04\xda\xf3\x18\x00\x42-Z+wakeline.invalid/trajectory/v1;trajectoryv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#wakeline/trajectory/v1/events.proto\x12\x16wakeline.trajectory.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a+wakeline/trajectory/v1/regression_set.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\"wakeline/type/v1/termination.proto\x1a\x1cwakeline/type/v1/usage.proto\"\xc7\x03\n\x0cRunCompleted\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x32\n\x0btermination\x18\x05 \x01(\x0e\x32\x1d.wakeline.type.v1.Termination\x12&\n\x05usage\x18\x06 \x01(\x0b\x32\x17.wakeline.type.v1.Usage\x12$\n\x04\x63ost\x18\x07 \x01(\x0b\x32\x16.wakeline.type.v1.Cost\x12\x10\n\x08revision\x18\x08 \x01(\x03\x12.\n\nstart_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nsession_id\x18\n \x01(\t\x12@\n\x06labels\x18\x0b \x03(\x0b\x32\x30.wakeline.trajectory.v1.RunCompleted.LabelsEntry\x12\x11\n\treplay_id\x18\x0c \x01(\t\x12\x15\n\rsource_run_id\x18\r \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01:\x04\xda\xf3\x18\x00\"_\n\x0bRunsDeleted\x12\x1c\n\x07run_ids\x18\x01 \x03(\tB\x0b\xd2\xf3\x18\x07\x08\x01\x10\x01(\xe8\x07\x12\x11\n\ttext_only\x18\x02 \x01(\x08:\x1f\xda\xf3\x18\x1b\n\x10github-publisher\n\x07runtime\"\xdb\x01\n\x14RetentionHoldsListed\x12\x15\n\x05owner\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12=\n\x05holds\x18\x02 \x03(\x0b\x32%.wakeline.trajectory.v1.RetentionHoldB\x07\xd2\xf3\x18\x03(\xe8\x07\x12\x38\n\x0crequest_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x06\xd2\xf3\x18\x02\x08\x01\x12\x1c\n\npart_count\x18\x04 \x01(\x05\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01:\x15\xda\xf3\x18\x11\n\x0fsession-history\"L\n\x15SpendThresholdCrossed\x12\x0b\n\x03\x64\x61y\x18\x01 \x01(\t\x12\x11\n\tthreshold\x18\x02 \x01(\t\x12\r\n\x05spend\x18\x03 \x01(\t:\x04\xda\xf3\x18\x00\x42-Z+wakeline.invalid/trajectory/v1;trajectoryv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,14 +45,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNSDELETED'].fields_by_name['run_ids']._serialized_options = b'\322\363\030\007\010\001\020\001(\350\007'
   _globals['_RUNSDELETED']._loaded_options = None
   _globals['_RUNSDELETED']._serialized_options = b'\332\363\030\033\n\020github-publisher\n\007runtime'
-  _globals['_RETENTIONHOLDSCHANGED'].fields_by_name['owner']._loaded_options = None
-  _globals['_RETENTIONHOLDSCHANGED'].fields_by_name['owner']._serialized_options = b'\322\363\030\002\020\001'
-  _globals['_RETENTIONHOLDSCHANGED'].fields_by_name['holds']._loaded_options = None
-  _globals['_RETENTIONHOLDSCHANGED'].fields_by_name['holds']._serialized_options = b'\322\363\030\005\010\001(\350\007'
-  _globals['_RETENTIONHOLDSCHANGED'].fields_by_name['change_time']._loaded_options = None
-  _globals['_RETENTIONHOLDSCHANGED'].fields_by_name['change_time']._serialized_options = b'\322\363\030\002\010\001'
-  _globals['_RETENTIONHOLDSCHANGED']._loaded_options = None
-  _globals['_RETENTIONHOLDSCHANGED']._serialized_options = b'\332\363\030\021\n\017session-history'
+  _globals['_RETENTIONHOLDSLISTED'].fields_by_name['owner']._loaded_options = None
+  _globals['_RETENTIONHOLDSLISTED'].fields_by_name['owner']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_RETENTIONHOLDSLISTED'].fields_by_name['holds']._loaded_options = None
+  _globals['_RETENTIONHOLDSLISTED'].fields_by_name['holds']._serialized_options = b'\322\363\030\003(\350\007'
+  _globals['_RETENTIONHOLDSLISTED'].fields_by_name['request_time']._loaded_options = None
+  _globals['_RETENTIONHOLDSLISTED'].fields_by_name['request_time']._serialized_options = b'\322\363\030\002\010\001'
+  _globals['_RETENTIONHOLDSLISTED'].fields_by_name['part_count']._loaded_options = None
+  _globals['_RETENTIONHOLDSLISTED'].fields_by_name['part_count']._serialized_options = b'\322\363\030\004\010\0010\001'
+  _globals['_RETENTIONHOLDSLISTED']._loaded_options = None
+  _globals['_RETENTIONHOLDSLISTED']._serialized_options = b'\332\363\030\021\n\017session-history'
   _globals['_SPENDTHRESHOLDCROSSED']._loaded_options = None
   _globals['_SPENDTHRESHOLDCROSSED']._serialized_options = b'\332\363\030\000'
   _globals['_RUNCOMPLETED']._serialized_start=240
@@ -61,8 +63,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNCOMPLETED_LABELSENTRY']._serialized_end=689
   _globals['_RUNSDELETED']._serialized_start=697
   _globals['_RUNSDELETED']._serialized_end=792
-  _globals['_RETENTIONHOLDSCHANGED']._serialized_start=795
-  _globals['_RETENTIONHOLDSCHANGED']._serialized_end=986
-  _globals['_SPENDTHRESHOLDCROSSED']._serialized_start=988
-  _globals['_SPENDTHRESHOLDCROSSED']._serialized_end=1064
+  _globals['_RETENTIONHOLDSLISTED']._serialized_start=795
+  _globals['_RETENTIONHOLDSLISTED']._serialized_end=1014
+  _globals['_SPENDTHRESHOLDCROSSED']._serialized_start=1016
+  _globals['_SPENDTHRESHOLDCROSSED']._serialized_end=1092
 # @@protoc_insertion_point(module_scope)

@@ -138,38 +138,40 @@ class RunsDeleted(_message.Message):
 Global___RunsDeleted: _TypeAlias = RunsDeleted  # noqa: Y015
 
 @_typing.final
-class RetentionHoldsChanged(_message.Message):
-    """States which sessions retention must leave alone for the sake of some runs of regression sets. It replaces every
-    earlier statement about those runs.
-    """
+class RetentionHoldsListed(_message.Message):
+    """One part of the answer to `RetentionHoldsRequested`. The parts arrive in any order."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     OWNER_FIELD_NUMBER: _builtins.int
     HOLDS_FIELD_NUMBER: _builtins.int
-    CHANGE_TIME_FIELD_NUMBER: _builtins.int
+    REQUEST_TIME_FIELD_NUMBER: _builtins.int
+    PART_COUNT_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
-    """The owner of the runs."""
+    """The owner of this part's runs."""
+    part_count: _builtins.int
+    """The number of parts in the whole answer."""
     @_builtins.property
     def holds(self) -> _containers.RepeatedCompositeFieldContainer[_regression_set_pb2.RetentionHold]: ...
     @_builtins.property
-    def change_time(self) -> _timestamp_pb2.Timestamp:
-        """The statement with the latest time holds."""
+    def request_time(self) -> _timestamp_pb2.Timestamp:
+        """Identifies the request."""
 
     def __init__(
         self,
         *,
         owner: _builtins.str = ...,
         holds: _abc.Iterable[_regression_set_pb2.RetentionHold] | None = ...,
-        change_time: _timestamp_pb2.Timestamp | None = ...,
+        request_time: _timestamp_pb2.Timestamp | None = ...,
+        part_count: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["change_time", b"change_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request_time", b"request_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_time", b"change_time", "holds", b"holds", "owner", b"owner"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["holds", b"holds", "owner", b"owner", "part_count", b"part_count", "request_time", b"request_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___RetentionHoldsChanged: _TypeAlias = RetentionHoldsChanged  # noqa: Y015
+Global___RetentionHoldsListed: _TypeAlias = RetentionHoldsListed  # noqa: Y015
 
 @_typing.final
 class SpendThresholdCrossed(_message.Message):

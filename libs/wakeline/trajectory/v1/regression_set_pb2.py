@@ -27,7 +27,7 @@ from wakeline.trajectory.v1 import run_pb2 as wakeline_dot_trajectory_dot_v1_dot
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n+wakeline/trajectory/v1/regression_set.proto\x12\x16wakeline.trajectory.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a wakeline/trajectory/v1/run.proto\x1a\x1ewakeline/type/v1/options.proto\"\xb1\x01\n\rRegressionSet\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x11\n\trun_count\x18\x04 \x01(\x05\x12\x1d\n\x15\x65xempt_from_retention\x18\x05 \x01(\x08\x12\x0b\n\x03own\x18\x06 \x01(\x08\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\\\n\rRetentionHold\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1e\n\x0bsession_ids\x18\x02 \x03(\tB\t\xd2\xf3\x18\x05\x10\x01(\xd0\x0f\x12\x11\n\tany_owner\x18\x03 \x01(\x08\"i\n\x1a\x43reateRegressionSetRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0b\x64\x65scription\x18\x03 \x01(\tB\x07\xd2\xf3\x18\x03\x18\xe8\x07\"\\\n\x1b\x43reateRegressionSetResponse\x12=\n\x0eregression_set\x18\x01 \x01(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\"H\n\x17GetRegressionSetRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\"Y\n\x18GetRegressionSetResponse\x12=\n\x0eregression_set\x18\x01 \x01(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\"\x8f\x01\n\x19ListRegressionSetsRequest\x12\x19\n\tpage_size\x18\x01 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x15\n\x05owner\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x16\n\x06run_id\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x0b\n\x03own\x18\x05 \x01(\x08\"u\n\x1aListRegressionSetsResponse\x12>\n\x0fregression_sets\x18\x01 \x03(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x89\x01\n\x1aUpdateRegressionSetRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\"\n\x15\x65xempt_from_retention\x18\x03 \x01(\x08H\x00\x88\x01\x01\x42\x18\n\x16_exempt_from_retention\"\\\n\x1bUpdateRegressionSetResponse\x12=\n\x0eregression_set\x18\x01 \x01(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\"K\n\x1a\x44\x65leteRegressionSetRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\".\n\x1b\x44\x65leteRegressionSetResponse\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\"j\n\x1b\x41\x64\x64RegressionSetRunsRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x07run_ids\x18\x03 \x03(\tB\x0b\xd2\xf3\x18\x07\x08\x01\x10\x01(\xe8\x07\"l\n\x1c\x41\x64\x64RegressionSetRunsResponse\x12=\n\x0eregression_set\x18\x01 \x01(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x05\"m\n\x1eRemoveRegressionSetRunsRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x07run_ids\x18\x03 \x03(\tB\x0b\xd2\xf3\x18\x07\x08\x01\x10\x01(\xe8\x07\"q\n\x1fRemoveRegressionSetRunsResponse\x12=\n\x0eregression_set\x18\x01 \x01(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\x12\x0f\n\x07removed\x18\x02 \x01(\x05\"\x85\x01\n\x1cListRegressionSetRunsRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x19\n\tpage_size\x18\x03 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x04 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\"c\n\x1dListRegressionSetRunsResponse\x12)\n\x04runs\x18\x01 \x03(\x0b\x32\x1b.wakeline.trajectory.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x96\t\n\x14RegressionSetService\x12\x8c\x01\n\x13\x43reateRegressionSet\x12\x32.wakeline.trajectory.v1.CreateRegressionSetRequest\x1a\x33.wakeline.trajectory.v1.CreateRegressionSetResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x83\x01\n\x10GetRegressionSet\x12/.wakeline.trajectory.v1.GetRegressionSetRequest\x1a\x30.wakeline.trajectory.v1.GetRegressionSetResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x89\x01\n\x12ListRegressionSets\x12\x31.wakeline.trajectory.v1.ListRegressionSetsRequest\x1a\x32.wakeline.trajectory.v1.ListRegressionSetsResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x8b\x01\n\x13UpdateRegressionSet\x12\x32.wakeline.trajectory.v1.UpdateRegressionSetRequest\x1a\x33.wakeline.trajectory.v1.UpdateRegressionSetResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x12\x8c\x01\n\x13\x44\x65leteRegressionSet\x12\x32.wakeline.trajectory.v1.DeleteRegressionSetRequest\x1a\x33.wakeline.trajectory.v1.DeleteRegressionSetResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x8f\x01\n\x14\x41\x64\x64RegressionSetRuns\x12\x33.wakeline.trajectory.v1.AddRegressionSetRunsRequest\x1a\x34.wakeline.trajectory.v1.AddRegressionSetRunsResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x98\x01\n\x17RemoveRegressionSetRuns\x12\x36.wakeline.trajectory.v1.RemoveRegressionSetRunsRequest\x1a\x37.wakeline.trajectory.v1.RemoveRegressionSetRunsResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x92\x01\n\x15ListRegressionSetRuns\x12\x34.wakeline.trajectory.v1.ListRegressionSetRunsRequest\x1a\x35.wakeline.trajectory.v1.ListRegressionSetRunsResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x42-Z+wakeline.invalid/trajectory/v1;trajectoryv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n+wakeline/trajectory/v1/regression_set.proto\x12\x16wakeline.trajectory.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a wakeline/trajectory/v1/run.proto\x1a\x1ewakeline/type/v1/options.proto\"\xc9\x01\n\rRegressionSet\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x11\n\trun_count\x18\x04 \x01(\x05\x12\x1d\n\x15\x65xempt_from_retention\x18\x05 \x01(\x08\x12\x0b\n\x03own\x18\x06 \x01(\x08\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0elost_run_count\x18\x08 \x01(\x05\"\\\n\rRetentionHold\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1e\n\x0bsession_ids\x18\x02 \x03(\tB\t\xd2\xf3\x18\x05\x10\x01(\xd0\x0f\x12\x11\n\tany_owner\x18\x03 \x01(\x08\"i\n\x1a\x43reateRegressionSetRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0b\x64\x65scription\x18\x03 \x01(\tB\x07\xd2\xf3\x18\x03\x18\xe8\x07\"\\\n\x1b\x43reateRegressionSetResponse\x12=\n\x0eregression_set\x18\x01 \x01(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\"H\n\x17GetRegressionSetRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\"Y\n\x18GetRegressionSetResponse\x12=\n\x0eregression_set\x18\x01 \x01(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\"\x8f\x01\n\x19ListRegressionSetsRequest\x12\x19\n\tpage_size\x18\x01 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x15\n\x05owner\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x16\n\x06run_id\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x0b\n\x03own\x18\x05 \x01(\x08\"u\n\x1aListRegressionSetsResponse\x12>\n\x0fregression_sets\x18\x01 \x03(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x89\x01\n\x1aUpdateRegressionSetRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\"\n\x15\x65xempt_from_retention\x18\x03 \x01(\x08H\x00\x88\x01\x01\x42\x18\n\x16_exempt_from_retention\"\\\n\x1bUpdateRegressionSetResponse\x12=\n\x0eregression_set\x18\x01 \x01(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\"K\n\x1a\x44\x65leteRegressionSetRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\".\n\x1b\x44\x65leteRegressionSetResponse\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\"j\n\x1b\x41\x64\x64RegressionSetRunsRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x07run_ids\x18\x03 \x03(\tB\x0b\xd2\xf3\x18\x07\x08\x01\x10\x01(\xe8\x07\"l\n\x1c\x41\x64\x64RegressionSetRunsResponse\x12=\n\x0eregression_set\x18\x01 \x01(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x05\"y\n\x1eRemoveRegressionSetRunsRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\x07run_ids\x18\x03 \x03(\tB\t\xd2\xf3\x18\x05\x10\x01(\xe8\x07\x12\x0c\n\x04lost\x18\x04 \x01(\x08\"q\n\x1fRemoveRegressionSetRunsResponse\x12=\n\x0eregression_set\x18\x01 \x01(\x0b\x32%.wakeline.trajectory.v1.RegressionSet\x12\x0f\n\x07removed\x18\x02 \x01(\x05\"\x99\x01\n\x1cListRegressionSetRunsRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x19\n\tpage_size\x18\x03 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x04 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x12\n\nallow_lost\x18\x05 \x01(\x08\"c\n\x1dListRegressionSetRunsResponse\x12)\n\x04runs\x18\x01 \x03(\x0b\x32\x1b.wakeline.trajectory.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x96\t\n\x14RegressionSetService\x12\x8c\x01\n\x13\x43reateRegressionSet\x12\x32.wakeline.trajectory.v1.CreateRegressionSetRequest\x1a\x33.wakeline.trajectory.v1.CreateRegressionSetResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x83\x01\n\x10GetRegressionSet\x12/.wakeline.trajectory.v1.GetRegressionSetRequest\x1a\x30.wakeline.trajectory.v1.GetRegressionSetResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x89\x01\n\x12ListRegressionSets\x12\x31.wakeline.trajectory.v1.ListRegressionSetsRequest\x1a\x32.wakeline.trajectory.v1.ListRegressionSetsResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x8b\x01\n\x13UpdateRegressionSet\x12\x32.wakeline.trajectory.v1.UpdateRegressionSetRequest\x1a\x33.wakeline.trajectory.v1.UpdateRegressionSetResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x12\x8c\x01\n\x13\x44\x65leteRegressionSet\x12\x32.wakeline.trajectory.v1.DeleteRegressionSetRequest\x1a\x33.wakeline.trajectory.v1.DeleteRegressionSetResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x8f\x01\n\x14\x41\x64\x64RegressionSetRuns\x12\x33.wakeline.trajectory.v1.AddRegressionSetRunsRequest\x1a\x34.wakeline.trajectory.v1.AddRegressionSetRunsResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x98\x01\n\x17RemoveRegressionSetRuns\x12\x36.wakeline.trajectory.v1.RemoveRegressionSetRunsRequest\x1a\x37.wakeline.trajectory.v1.RemoveRegressionSetRunsResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x92\x01\n\x15ListRegressionSetRuns\x12\x34.wakeline.trajectory.v1.ListRegressionSetRunsRequest\x1a\x35.wakeline.trajectory.v1.ListRegressionSetRunsResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x42-Z+wakeline.invalid/trajectory/v1;trajectoryv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -76,7 +76,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REMOVEREGRESSIONSETRUNSREQUEST'].fields_by_name['owner']._loaded_options = None
   _globals['_REMOVEREGRESSIONSETRUNSREQUEST'].fields_by_name['owner']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_REMOVEREGRESSIONSETRUNSREQUEST'].fields_by_name['run_ids']._loaded_options = None
-  _globals['_REMOVEREGRESSIONSETRUNSREQUEST'].fields_by_name['run_ids']._serialized_options = b'\322\363\030\007\010\001\020\001(\350\007'
+  _globals['_REMOVEREGRESSIONSETRUNSREQUEST'].fields_by_name['run_ids']._serialized_options = b'\322\363\030\005\020\001(\350\007'
   _globals['_LISTREGRESSIONSETRUNSREQUEST'].fields_by_name['name']._loaded_options = None
   _globals['_LISTREGRESSIONSETRUNSREQUEST'].fields_by_name['name']._serialized_options = b'\322\363\030\004\010\001\020\002'
   _globals['_LISTREGRESSIONSETRUNSREQUEST'].fields_by_name['owner']._loaded_options = None
@@ -102,41 +102,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REGRESSIONSETSERVICE'].methods_by_name['ListRegressionSetRuns']._loaded_options = None
   _globals['_REGRESSIONSETSERVICE'].methods_by_name['ListRegressionSetRuns']._serialized_options = b'\220\002\001\312\363\030\005\n\003\001\002\003'
   _globals['_REGRESSIONSET']._serialized_start=171
-  _globals['_REGRESSIONSET']._serialized_end=348
-  _globals['_RETENTIONHOLD']._serialized_start=350
-  _globals['_RETENTIONHOLD']._serialized_end=442
-  _globals['_CREATEREGRESSIONSETREQUEST']._serialized_start=444
-  _globals['_CREATEREGRESSIONSETREQUEST']._serialized_end=549
-  _globals['_CREATEREGRESSIONSETRESPONSE']._serialized_start=551
-  _globals['_CREATEREGRESSIONSETRESPONSE']._serialized_end=643
-  _globals['_GETREGRESSIONSETREQUEST']._serialized_start=645
-  _globals['_GETREGRESSIONSETREQUEST']._serialized_end=717
-  _globals['_GETREGRESSIONSETRESPONSE']._serialized_start=719
-  _globals['_GETREGRESSIONSETRESPONSE']._serialized_end=808
-  _globals['_LISTREGRESSIONSETSREQUEST']._serialized_start=811
-  _globals['_LISTREGRESSIONSETSREQUEST']._serialized_end=954
-  _globals['_LISTREGRESSIONSETSRESPONSE']._serialized_start=956
-  _globals['_LISTREGRESSIONSETSRESPONSE']._serialized_end=1073
-  _globals['_UPDATEREGRESSIONSETREQUEST']._serialized_start=1076
-  _globals['_UPDATEREGRESSIONSETREQUEST']._serialized_end=1213
-  _globals['_UPDATEREGRESSIONSETRESPONSE']._serialized_start=1215
-  _globals['_UPDATEREGRESSIONSETRESPONSE']._serialized_end=1307
-  _globals['_DELETEREGRESSIONSETREQUEST']._serialized_start=1309
-  _globals['_DELETEREGRESSIONSETREQUEST']._serialized_end=1384
-  _globals['_DELETEREGRESSIONSETRESPONSE']._serialized_start=1386
-  _globals['_DELETEREGRESSIONSETRESPONSE']._serialized_end=1432
-  _globals['_ADDREGRESSIONSETRUNSREQUEST']._serialized_start=1434
-  _globals['_ADDREGRESSIONSETRUNSREQUEST']._serialized_end=1540
-  _globals['_ADDREGRESSIONSETRUNSRESPONSE']._serialized_start=1542
-  _globals['_ADDREGRESSIONSETRUNSRESPONSE']._serialized_end=1650
-  _globals['_REMOVEREGRESSIONSETRUNSREQUEST']._serialized_start=1652
-  _globals['_REMOVEREGRESSIONSETRUNSREQUEST']._serialized_end=1761
-  _globals['_REMOVEREGRESSIONSETRUNSRESPONSE']._serialized_start=1763
-  _globals['_REMOVEREGRESSIONSETRUNSRESPONSE']._serialized_end=1876
-  _globals['_LISTREGRESSIONSETRUNSREQUEST']._serialized_start=1879
-  _globals['_LISTREGRESSIONSETRUNSREQUEST']._serialized_end=2012
-  _globals['_LISTREGRESSIONSETRUNSRESPONSE']._serialized_start=2014
-  _globals['_LISTREGRESSIONSETRUNSRESPONSE']._serialized_end=2113
-  _globals['_REGRESSIONSETSERVICE']._serialized_start=2116
-  _globals['_REGRESSIONSETSERVICE']._serialized_end=3290
+  _globals['_REGRESSIONSET']._serialized_end=372
+  _globals['_RETENTIONHOLD']._serialized_start=374
+  _globals['_RETENTIONHOLD']._serialized_end=466
+  _globals['_CREATEREGRESSIONSETREQUEST']._serialized_start=468
+  _globals['_CREATEREGRESSIONSETREQUEST']._serialized_end=573
+  _globals['_CREATEREGRESSIONSETRESPONSE']._serialized_start=575
+  _globals['_CREATEREGRESSIONSETRESPONSE']._serialized_end=667
+  _globals['_GETREGRESSIONSETREQUEST']._serialized_start=669
+  _globals['_GETREGRESSIONSETREQUEST']._serialized_end=741
+  _globals['_GETREGRESSIONSETRESPONSE']._serialized_start=743
+  _globals['_GETREGRESSIONSETRESPONSE']._serialized_end=832
+  _globals['_LISTREGRESSIONSETSREQUEST']._serialized_start=835
+  _globals['_LISTREGRESSIONSETSREQUEST']._serialized_end=978
+  _globals['_LISTREGRESSIONSETSRESPONSE']._serialized_start=980
+  _globals['_LISTREGRESSIONSETSRESPONSE']._serialized_end=1097
+  _globals['_UPDATEREGRESSIONSETREQUEST']._serialized_start=1100
+  _globals['_UPDATEREGRESSIONSETREQUEST']._serialized_end=1237
+  _globals['_UPDATEREGRESSIONSETRESPONSE']._serialized_start=1239
+  _globals['_UPDATEREGRESSIONSETRESPONSE']._serialized_end=1331
+  _globals['_DELETEREGRESSIONSETREQUEST']._serialized_start=1333
+  _globals['_DELETEREGRESSIONSETREQUEST']._serialized_end=1408
+  _globals['_DELETEREGRESSIONSETRESPONSE']._serialized_start=1410
+  _globals['_DELETEREGRESSIONSETRESPONSE']._serialized_end=1456
+  _globals['_ADDREGRESSIONSETRUNSREQUEST']._serialized_start=1458
+  _globals['_ADDREGRESSIONSETRUNSREQUEST']._serialized_end=1564
+  _globals['_ADDREGRESSIONSETRUNSRESPONSE']._serialized_start=1566
+  _globals['_ADDREGRESSIONSETRUNSRESPONSE']._serialized_end=1674
+  _globals['_REMOVEREGRESSIONSETRUNSREQUEST']._serialized_start=1676
+  _globals['_REMOVEREGRESSIONSETRUNSREQUEST']._serialized_end=1797
+  _globals['_REMOVEREGRESSIONSETRUNSRESPONSE']._serialized_start=1799
+  _globals['_REMOVEREGRESSIONSETRUNSRESPONSE']._serialized_end=1912
+  _globals['_LISTREGRESSIONSETRUNSREQUEST']._serialized_start=1915
+  _globals['_LISTREGRESSIONSETRUNSREQUEST']._serialized_end=2068
+  _globals['_LISTREGRESSIONSETRUNSRESPONSE']._serialized_start=2070
+  _globals['_LISTREGRESSIONSETRUNSRESPONSE']._serialized_end=2169
+  _globals['_REGRESSIONSETSERVICE']._serialized_start=2172
+  _globals['_REGRESSIONSETSERVICE']._serialized_end=3346
 # @@protoc_insertion_point(module_scope)

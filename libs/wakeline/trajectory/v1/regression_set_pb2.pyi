@@ -33,6 +33,7 @@ class RegressionSet(_message.Message):
     EXEMPT_FROM_RETENTION_FIELD_NUMBER: _builtins.int
     OWN_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    LOST_RUN_COUNT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     owner: _builtins.str
     description: _builtins.str
@@ -44,6 +45,8 @@ class RegressionSet(_message.Message):
     """
     own: _builtins.bool
     """True if the owner is the calling user."""
+    lost_run_count: _builtins.int
+    """The number of its runs that have expired, or were deleted or erased, of those that the caller could see."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -56,10 +59,11 @@ class RegressionSet(_message.Message):
         exempt_from_retention: _builtins.bool = ...,
         own: _builtins.bool = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        lost_run_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "exempt_from_retention", b"exempt_from_retention", "name", b"name", "own", b"own", "owner", b"owner", "run_count", b"run_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "exempt_from_retention", b"exempt_from_retention", "lost_run_count", b"lost_run_count", "name", b"name", "own", b"own", "owner", b"owner", "run_count", b"run_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -79,7 +83,7 @@ class RetentionHold(_message.Message):
     """True if the run names no user or several, so that the sessions may be anyone's. Otherwise only the owner's count."""
     @_builtins.property
     def session_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The sessions or conversations that the run and its subruns name. It is empty once the run is released."""
+        """The sessions or conversations that the run and its subruns name."""
 
     def __init__(
         self,
@@ -394,9 +398,12 @@ class RemoveRegressionSetRunsRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
     RUN_IDS_FIELD_NUMBER: _builtins.int
+    LOST_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     owner: _builtins.str
     """The set's owner, by default the calling user."""
+    lost: _builtins.bool
+    """If true, the set also stops counting the runs that it has lost."""
     @_builtins.property
     def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -405,10 +412,11 @@ class RemoveRegressionSetRunsRequest(_message.Message):
         name: _builtins.str = ...,
         owner: _builtins.str = ...,
         run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        lost: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "owner", b"owner", "run_ids", b"run_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lost", b"lost", "name", b"name", "owner", b"owner", "run_ids", b"run_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -421,7 +429,7 @@ class RemoveRegressionSetRunsResponse(_message.Message):
     REGRESSION_SET_FIELD_NUMBER: _builtins.int
     REMOVED_FIELD_NUMBER: _builtins.int
     removed: _builtins.int
-    """The number of runs that were in the set."""
+    """The number of runs that were in the set, or were counted as lost."""
     @_builtins.property
     def regression_set(self) -> Global___RegressionSet: ...
     def __init__(
@@ -446,12 +454,15 @@ class ListRegressionSetRunsRequest(_message.Message):
     OWNER_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    ALLOW_LOST_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     owner: _builtins.str
     """The set's owner, by default the calling user."""
     page_size: _builtins.int
     """The default page size is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
+    allow_lost: _builtins.bool
+    """If true, a set that has lost runs lists those that remain."""
     def __init__(
         self,
         *,
@@ -459,10 +470,11 @@ class ListRegressionSetRunsRequest(_message.Message):
         owner: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        allow_lost: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_lost", b"allow_lost", "name", b"name", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,7 @@ if _version_not_supported:
 class RegressionSetServiceStub(object):
     """Keeps named sets of runs to replay. A set belongs to one user, and its owner and name together identify it. A member
     sees only their own sets, and in them only their own runs. A run leaves every set when it is deleted, when its text
-    is erased, or when it expires.
+    is erased, or when it expires, and each set then counts it as lost.
     """
 
     def __init__(self, channel):
@@ -82,7 +82,7 @@ class RegressionSetServiceStub(object):
 class RegressionSetServiceServicer(object):
     """Keeps named sets of runs to replay. A set belongs to one user, and its owner and name together identify it. A member
     sees only their own sets, and in them only their own runs. A run leaves every set when it is deleted, when its text
-    is erased, or when it expires.
+    is erased, or when it expires, and each set then counts it as lost.
     """
 
     def CreateRegressionSet(self, request, context):
@@ -137,7 +137,8 @@ class RegressionSetServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListRegressionSetRuns(self, request, context):
-        """Lists a set's runs, the most recently added first.
+        """Lists a set's runs, the most recently added first. A set that has lost runs fails with REGRESSION_SET_INCOMPLETE
+        unless the request allows that, so that no test passes on fewer cases unnoticed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -197,7 +198,7 @@ def add_RegressionSetServiceServicer_to_server(servicer, server):
 class RegressionSetService(object):
     """Keeps named sets of runs to replay. A set belongs to one user, and its owner and name together identify it. A member
     sees only their own sets, and in them only their own runs. A run leaves every set when it is deleted, when its text
-    is erased, or when it expires.
+    is erased, or when it expires, and each set then counts it as lost.
     """
 
     @staticmethod

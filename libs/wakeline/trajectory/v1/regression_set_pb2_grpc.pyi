@@ -29,7 +29,7 @@ GRPC_VERSION: str
 class RegressionSetServiceStub:
     """Keeps named sets of runs to replay. A set belongs to one user, and its owner and name together identify it. A member
     sees only their own sets, and in them only their own runs. A run leaves every set when it is deleted, when its text
-    is erased, or when it expires.
+    is erased, or when it expires, and each set then counts it as lost.
     """
 
     @_typing.overload
@@ -55,13 +55,15 @@ class RegressionSetServiceStub:
     RemoveRegressionSetRuns: _grpc.UnaryUnaryMultiCallable[_regression_set_pb2.RemoveRegressionSetRunsRequest, _regression_set_pb2.RemoveRegressionSetRunsResponse]
     """Removes runs from a set. A subrun stands for its root, and a run that is not in the set is ignored."""
     ListRegressionSetRuns: _grpc.UnaryUnaryMultiCallable[_regression_set_pb2.ListRegressionSetRunsRequest, _regression_set_pb2.ListRegressionSetRunsResponse]
-    """Lists a set's runs, the most recently added first."""
+    """Lists a set's runs, the most recently added first. A set that has lost runs fails with REGRESSION_SET_INCOMPLETE
+    unless the request allows that, so that no test passes on fewer cases unnoticed.
+    """
 
 @_typing.type_check_only
 class RegressionSetServiceAsyncStub(RegressionSetServiceStub):
     """Keeps named sets of runs to replay. A set belongs to one user, and its owner and name together identify it. A member
     sees only their own sets, and in them only their own runs. A run leaves every set when it is deleted, when its text
-    is erased, or when it expires.
+    is erased, or when it expires, and each set then counts it as lost.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -84,12 +86,14 @@ class RegressionSetServiceAsyncStub(RegressionSetServiceStub):
     RemoveRegressionSetRuns: _aio.UnaryUnaryMultiCallable[_regression_set_pb2.RemoveRegressionSetRunsRequest, _regression_set_pb2.RemoveRegressionSetRunsResponse]  # type: ignore[assignment]
     """Removes runs from a set. A subrun stands for its root, and a run that is not in the set is ignored."""
     ListRegressionSetRuns: _aio.UnaryUnaryMultiCallable[_regression_set_pb2.ListRegressionSetRunsRequest, _regression_set_pb2.ListRegressionSetRunsResponse]  # type: ignore[assignment]
-    """Lists a set's runs, the most recently added first."""
+    """Lists a set's runs, the most recently added first. A set that has lost runs fails with REGRESSION_SET_INCOMPLETE
+    unless the request allows that, so that no test passes on fewer cases unnoticed.
+    """
 
 class RegressionSetServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps named sets of runs to replay. A set belongs to one user, and its owner and name together identify it. A member
     sees only their own sets, and in them only their own runs. A run leaves every set when it is deleted, when its text
-    is erased, or when it expires.
+    is erased, or when it expires, and each set then counts it as lost.
     """
 
     @_abc_1.abstractmethod
@@ -158,6 +162,8 @@ class RegressionSetServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _regression_set_pb2.ListRegressionSetRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_regression_set_pb2.ListRegressionSetRunsResponse, _abc.Awaitable[_regression_set_pb2.ListRegressionSetRunsResponse]]:
-        """Lists a set's runs, the most recently added first."""
+        """Lists a set's runs, the most recently added first. A set that has lost runs fails with REGRESSION_SET_INCOMPLETE
+        unless the request allows that, so that no test passes on fewer cases unnoticed.
+        """
 
 def add_RegressionSetServiceServicer_to_server(servicer: RegressionSetServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -29,6 +29,7 @@ def upgrade() -> None:
         mcp_mode text COLLATE "C" NOT NULL,
         max_cost numeric,
         concurrency integer NOT NULL,
+        run_count integer NOT NULL,
         estimated_cost bytea NOT NULL,
         cost numeric,
         status smallint NOT NULL,

@@ -14,8 +14,16 @@ def upgrade() -> None:
         owner text COLLATE "C" NOT NULL,
         any_owner boolean NOT NULL,
         session_ids text[] NOT NULL,
-        id_prefixes text[] NOT NULL,
-        change_time timestamptz NOT NULL
+        id_prefixes text[] NOT NULL
         """,
         key="run_id",
+    )
+    create_tenant_table(
+        "hold_requests",
+        """
+        request_time timestamptz NOT NULL,
+        retention interval NOT NULL,
+        missing_parts integer
+        """,
+        key="",
     )

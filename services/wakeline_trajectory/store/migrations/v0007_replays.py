@@ -1,4 +1,4 @@
-"""Adds the columns that mark a run as the replay of another."""
+"""Adds the columns that mark a run as the replay of another, and a purge as that of a replay."""
 
 from alembic import op
 
@@ -13,3 +13,4 @@ def upgrade() -> None:
         ADD COLUMN replay_id text COLLATE "C" NOT NULL DEFAULT '',
         ADD COLUMN source_run_id text COLLATE "C" NOT NULL DEFAULT ''
     """)
+    op.execute('ALTER TABLE purges ADD COLUMN source_owner text COLLATE "C"')

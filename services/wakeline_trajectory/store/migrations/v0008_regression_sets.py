@@ -27,7 +27,8 @@ def upgrade() -> None:
         name text COLLATE "C" NOT NULL,
         run_id text COLLATE "C" NOT NULL,
         run_owner text COLLATE "C" NOT NULL,
-        add_time timestamptz NOT NULL
+        add_time timestamptz NOT NULL,
+        lost boolean NOT NULL
         """,
         key="owner, name, run_id",
     )
