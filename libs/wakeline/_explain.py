@@ -4,6 +4,7 @@ A failure of the trajectory service raises, as does one of session history while
 publisher in `finding`. After any other failure, the result lacks that part and says so in `unavailable`.
 """
 
+import copy
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -32,7 +33,14 @@ from wakeline.publisher.v1.service_pb2 import (
 )
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ReadModelRequestRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
-from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_PROMPT, STEP_KIND_TOOL_CALL, Run, Step
+from wakeline.trajectory.v1.run_pb2 import (
+    STEP_KIND_MODEL_CALL,
+    STEP_KIND_PROMPT,
+    STEP_KIND_TOOL_CALL,
+    Run,
+    Step,
+    StepText,
+)
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_UNSPECIFIED
 
@@ -43,21 +51,24 @@ _OTHER_STUBS = {
     "GetPublication": "publisher",
     "GetReplayedReview": "publisher",
     "ListTaskPublications": "publisher",
+    "ListRunReviews": "publisher",
     "GetExecution": "runtime",
     "ReadModelRequest": "runtime",
     "ListEntries": "history",
     "ReadContent": "history",
-    "ListFeedback": "feedback",
+    "BatchListFeedback": "feedback",
     "GetReplay": "replay_service",
     "ListReplayRuns": "replay_service",
 }
 _PAGE_SIZE = 1000
+_STEP_IDS_PER_REQUEST = 1000
 # How many steps or entries are read around one model call.
 _NEARBY = 50
 # Up to this many entries are read one by one. For more, the whole session is read.
 _ENTRIES_READ_SINGLY = 4
 # An agent submits its review near the end of its run, so only the last steps are searched.
 _STEPS_SEARCHED = 500
+_TEXT_PARTS = {"input": pb.STEP_PART_INPUT, "output": pb.STEP_PART_OUTPUT, "messages": pb.STEP_PART_MESSAGES}
 SUBMIT_REVIEW = ("submit_review", "SubmitReview")
 
 
@@ -194,8 +205,7 @@ def _run(run_id: str, with_steps: bool, whole: bool, replies: bool) -> Plan[RunE
 
 
 def _add_imported_outcome(found: RunExplanation) -> Plan[Any, None]:
-    step = Step(step_id=_imported_runs.OUTCOME_STEP_ID)
-    output = yield from if_found(_read_step(found.run, step, pb.STEP_PART_OUTPUT))
+    output = yield from if_found(_read_step(found.run, _imported_runs.OUTCOME_STEP_ID, pb.STEP_PART_OUTPUT))
     _imported_runs.restore_outcome(found, output or "")
 
 
@@ -211,25 +221,34 @@ def _add_texts(found: RunExplanation, whole: bool, replies: bool) -> Plan[Any, N
         found.first_messages = message_list((yield from _recorded(run, calls[0], pb.STEP_PART_MESSAGES)))
     if whole:
         yield from complete_texts(run, found.steps)
-    for steps in calls if replies and run.traced else ():
-        found.replies[steps[0].call_id] = message_list((yield from _recorded(run, steps, pb.STEP_PART_REPLY)))
+    if replies and run.traced:
+        for steps, reply in zip(calls, (yield from recorded_for_each(run, calls, pb.STEP_PART_REPLY)), strict=True):
+            found.replies[steps[0].call_id] = message_list(reply)
 
 
 def complete_texts(run: Run, steps: Sequence[Step]) -> Plan[Any, None]:
     """Replaces each step's cut input and output with the whole text, from the trajectory service or the session."""
-    in_session = []
-    for step in steps:
-        for text, part in ((step.input, pb.STEP_PART_INPUT), (step.output, pb.STEP_PART_OUTPUT)):
-            if text.size_bytes > len(text.text.encode()):
-                text.text = yield from _read_step(run, step, part)
-                text.truncated = text.cut_by_writer or bool(text.entry_id)
-            if text.truncated and text.entry_id and run.session_id:
-                in_session.append(text)
+    for text in (yield from restore_recorded_texts(run, steps, "input", "output")):
+        text.truncated |= bool(text.entry_id)
+    texts = (text for step in steps for text in (step.input, step.output))
+    in_session = [text for text in texts if text.truncated and text.entry_id and run.session_id]
     entries = yield from _entries_among(run.session_id, {text.entry_id for text in in_session})
     by_id = {entry.entry_id: entry for entry in entries}
     for text in in_session:
         if entry := by_id.get(text.entry_id):
             text.text, text.truncated, text.cut_by_writer = text_of(entry), False, False
+
+
+def restore_recorded_texts(run: Run, steps: Sequence[Step], *fields: str) -> Plan[Any, list[StepText]]:
+    """Replaces the previews in these fields of listed steps with all that was recorded. Returns those texts."""
+    restored = []
+    for name in fields:
+        previews: dict[str, StepText] = {step.step_id: getattr(step, name) for step in steps}
+        cut = [step_id for step_id, text in previews.items() if text.size_bytes > len(text.text.encode())]
+        for step_id, whole in (yield from _step_texts(run, cut, _TEXT_PARTS[name])).items():
+            restored.append(text := previews[step_id])
+            text.text, text.truncated = whole, text.cut_by_writer
+    return restored
 
 
 def _entries_among(session_id: str, entry_ids: set[str]) -> Plan[Any, list[Entry]]:
@@ -247,19 +266,24 @@ def _entries_among(session_id: str, entry_ids: set[str]) -> Plan[Any, list[Entry
 
 
 def _input(run_id: str, step_id: str, whole: bool) -> Plan[ModelInput, None]:
-    run, step, *others = yield from _model_call(run_id, step_id)
-    found = ModelInput(run, step)
+    run, steps = yield from _model_call(run_id, step_id)
+    yield Emit([(yield from input_of(run, steps, whole=whole))])
+
+
+def input_of(run: Run, steps: Sequence[Step], *, whole: bool) -> Plan[Any, ModelInput]:
+    """Like `Explainer.input`, for a call whose steps are at hand."""
+    found = ModelInput(run, step := steps[0])
     if run.execution_id and step.call_id and not (run.traced or run.erased):
-        request = ReadModelRequestRequest(run_id=run_id, call_id=step.call_id)
+        request = ReadModelRequestRequest(run_id=run.run_id, call_id=step.call_id)
         if parts := (yield from _optional(found.unavailable, "json", read_stream_once("ReadModelRequest", request))):
             found.json, found.digest, found.is_exact = "".join(p.json for p in parts), parts[0].digest, parts[0].exact
     if not (found.json or run.erased):
-        found.json = yield from _recorded(run, [step, *others], pb.STEP_PART_MESSAGES)
+        found.json = yield from _recorded(run, steps, pb.STEP_PART_MESSAGES)
         if _imported_runs.is_imported(run):
             _imported_runs.restore_request(found)
     if not (found.json or run.erased) and step.messages.entry_id and run.session_id:
         yield from _optional(found.unavailable, "entries", _add_earlier_entries(found, whole))
-    yield Emit([found])
+    return found
 
 
 def _add_earlier_entries(found: ModelInput, whole: bool) -> Plan[Any, None]:
@@ -277,15 +301,21 @@ def _add_earlier_entries(found: ModelInput, whole: bool) -> Plan[Any, None]:
 
 
 def _reply(run_id: str, step_id: str, whole: bool) -> Plan[ModelReply, None]:
-    run, step, *others = yield from _model_call(run_id, step_id)
-    found = ModelReply()
+    run, steps = yield from _model_call(run_id, step_id)
+    yield Emit([(yield from reply_of(run, steps, whole=whole))])
+
+
+def reply_of(run: Run, steps: Sequence[Step], *, whole: bool) -> Plan[Any, ModelReply]:
+    """Like `Explainer.reply`, for a call whose steps are at hand."""
+    steps = [copy.copy(each) for each in steps]
+    found, step = ModelReply(), steps[0]
     if step.messages.entry_id and run.session_id and not (step.failed or run.erased):
         found.entries = (yield from _optional(found.unavailable, "entries", _reply_entries(run, step))) or ()
     if not run.erased:
-        found.json = yield from _recorded(run, [step, *others], pb.STEP_PART_REPLY)
-        yield from complete_texts(run, [step, *others] if whole and not found.json else ())
-    found.text = next((each.output.text for each in (step, *others) if each.output.text), "")
-    yield Emit([found])
+        found.json = yield from _recorded(run, steps, pb.STEP_PART_REPLY)
+        yield from complete_texts(run, steps if whole and not found.json else ())
+    found.text = next((each.output.text for each in steps if each.output.text), "")
+    return found
 
 
 def _reply_entries(run: Run, step: Step) -> Plan[Any, list[Entry]]:
@@ -363,11 +393,11 @@ def get_run(run_id: str) -> Plan[Any, Run]:
     return run
 
 
-def _model_call(run_id: str, step_id: str) -> Plan[Any, list[Any]]:
-    """Returns the run, the step, and any other spans that describe the same model call."""
+def _model_call(run_id: str, step_id: str) -> Plan[Any, tuple[Run, list[Step]]]:
+    """Returns the run, and the step followed by any other spans that describe the same model call."""
     run = yield from get_run(run_id)
     step = (yield Unary("GetStep", pb.GetStepRequest(run_id=run_id, step_id=step_id))).step
-    return [run, step, *((yield from _other_model_steps(run_id, step)) if run.traced else ())]
+    return run, [step, *((yield from _other_model_steps(run_id, step)) if run.traced else ())]
 
 
 def _other_model_steps(run_id: str, step: Step) -> Plan[Any, list[Step]]:
@@ -377,15 +407,35 @@ def _other_model_steps(run_id: str, step: Step) -> Plan[Any, list[Step]]:
 
 
 def _recorded(run: Run, steps: Sequence[Step], part: pb.StepPart.ValueType) -> Plan[Any, str]:
-    """Returns the fullest recording of a call's messages. Of several spans for one call, often only one has them."""
-    texts = []
-    for step in steps:
-        texts.append((yield from _read_step(run, step, part)))
+    return (yield from recorded_for_each(run, [steps], part))[0]
+
+
+def recorded_for_each(run: Run, calls: Sequence[Sequence[Step]], part: pb.StepPart.ValueType) -> Plan[Any, list[str]]:
+    """Returns the fullest recording of each call's messages. Of several spans for one call, often only one has them."""
+    texts = yield from _step_texts(run, [step.step_id for steps in calls for step in steps], part)
+    return [_fullest([texts.get(step.step_id, "") for step in steps]) for steps in calls]
+
+
+def _fullest(texts: Sequence[str]) -> str:
     return texts[0] if len(texts) == 1 else max(texts, key=lambda text: len(message_list(text)))
 
 
-def _read_step(run: Run, step: Step, part: pb.StepPart.ValueType) -> Plan[Any, str]:
-    request = pb.ReadStepRequest(run_id=run.run_id, step_id=step.step_id, part=part)
+def _step_texts(run: Run, step_ids: Sequence[str], part: pb.StepPart.ValueType) -> Plan[Any, dict[str, str]]:
+    """Returns one text of each of these steps in full, by step id."""
+    if len(step_ids) == 1:
+        # A stream takes one call, whatever the text's size.
+        return {step_ids[0]: (yield from _read_step(run, step_ids[0], part))}
+    texts = {}
+    for start in range(0, len(step_ids), _STEP_IDS_PER_REQUEST):
+        some = step_ids[start : start + _STEP_IDS_PER_REQUEST]
+        request = pb.ListStepTextsRequest(run_id=run.run_id, step_ids=some, part=part)
+        for each in (yield from all_pages("ListStepTexts", request, "texts")):
+            texts[each.step_id] = (yield from _read_step(run, each.step_id, part)) if each.too_large else each.text
+    return texts
+
+
+def _read_step(run: Run, step_id: str, part: pb.StepPart.ValueType) -> Plan[Any, str]:
+    request = pb.ReadStepRequest(run_id=run.run_id, step_id=step_id, part=part)
     chunks = yield from read_stream_once("ReadStep", request)
     return b"".join(chunk.data for chunk in chunks).decode()
 
@@ -416,10 +466,17 @@ def if_found(plan: Plan[Any, T]) -> Plan[Any, T | None]:
 def all_pages(
     method: str, request: Any, field: str, call: Callable[..., Plan[Any, Any]] = call_once
 ) -> Plan[Any, list[Any]]:
-    items, request.page_size = [], _PAGE_SIZE
+    items: list[Any] = []
+    yield from each_page(method, request, lambda page: items.extend(getattr(page, field)), call)
+    return items
+
+
+def each_page(
+    method: str, request: Any, receive: Callable[[Any], None], call: Callable[..., Plan[Any, Any]] = call_once
+) -> Plan[Any, None]:
+    request.page_size = _PAGE_SIZE
     while True:
-        page = yield from call(method, request)
-        items += getattr(page, field)
+        receive(page := (yield from call(method, request)))
         if not page.next_page_token:
-            return items
+            return
         request.page_token = page.next_page_token

@@ -1,8 +1,10 @@
 """Calls `client.explain` for the commands, and turns what is missing into an error or a warning."""
 
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import wakeline
+from wakeline import _explain, _sans_io
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL
 from wakeline_cli import terminal
@@ -10,6 +12,8 @@ from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_wording import flagged_lines
 from wakeline_wording.figures import plural
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,11 @@ class TracedFinding:
     explained: wakeline.FindingExplanation
     call: int = 0
     seen: flagged_lines.Sighting | None = None
+
+
+def run_plan(client: wakeline.Client, plan: _sans_io.Plan[Any, T]) -> T:
+    """Runs one of the reads behind `client.explain`, which is given the records that a command already has."""
+    return _sans_io.result(_explain.Stubs(client, None), _sans_io.emitting(plan))
 
 
 def explain_run(client: wakeline.Client, run_id: str, **options: bool) -> wakeline.RunExplanation:
@@ -59,7 +68,7 @@ def explain_call(client: wakeline.Client, run_id: str, number: int) -> Explained
     if all(step.withheld for step in steps):
         raise _not_found(f"Call {number} is withheld until a missing parent span shows whose it is.")
 
-    sent = client.explain.input(run.run_id, steps[0].step_id)
+    sent = run_plan(client, _explain.input_of(run, steps, whole=True))
     if error := sent.unavailable.get("json"):
         terminal.warning(f"The runtime did not rebuild the request, so this is only what was recorded of it. {error}")
     if error := sent.unavailable.get("entries"):
@@ -68,7 +77,7 @@ def explain_call(client: wakeline.Client, run_id: str, number: int) -> Explained
         raise _not_found(f"The session {run.session_id} no longer has what this call was sent.")
     if not sent.messages:
         raise _not_found(f"Call {number} was recorded without its messages.")
-    reply = client.explain.reply(run.run_id, steps[0].step_id)
+    reply = run_plan(client, _explain.reply_of(run, steps, whole=True))
     return ExplainedCall(number, len(calls), sent, reply, sum(step.dropped_attributes for step in steps))
 
 

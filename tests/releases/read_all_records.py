@@ -60,10 +60,14 @@ def _runs(recording):
         named = {"run_id": run.run_id}
         ask(trajectory.GetRunRequest(**named))
         ask(feedback.ListFeedbackRequest(**named))
+        ask(feedback.BatchListFeedbackRequest(run_ids=[run.run_id]))
+        ask(trajectory.BatchListStepsRequest(run_ids=[run.run_id]))
+        ask(publisher.ListRunReviewsRequest(run_ids=[run.run_id]))
         for step in ask(trajectory.ListStepsRequest(**named)).steps:
             cut = [part for name, part in _PARTS.items() if getattr(step, name).truncated and not run.erased]
             for part in cut + ["STEP_PART_SPAN"] * run.traced:
                 ask(trajectory.ReadStepRequest(**named, step_id=step.step_id, part=part))
+                ask(trajectory.ListStepTextsRequest(**named, step_ids=[step.step_id], part=part))
         for call in ask(trajectory.ListObservationsRequest(**named)).calls:
             if run.agent_id == "reviewer":
                 assert ask(runtime.ReadModelRequestRequest(**named, call_id=call.call_id)).exact

@@ -11,14 +11,14 @@ from typing import Any
 from google.protobuf import json_format
 
 import wakeline
-from wakeline import _imported_runs
+from wakeline import _explain, _imported_runs
 from wakeline.history.v1.service_pb2 import GetSessionRequest
 from wakeline.publisher.v1.service_pb2 import GetPublicationRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run, RunRecord, Step
 from wakeline_chassis.proto_validation import validate
 from wakeline_cli.errors import BadInput, CliError
-from wakeline_cli.explanations import explain_run
+from wakeline_cli.explanations import explain_run, run_plan
 from wakeline_cli.paging import iter_items
 from wakeline_cli.transcripts import exporting, importing, json_file
 from wakeline_cli.transcripts.request_edits import RequestEdit
@@ -174,12 +174,17 @@ def _parts(
     run = explanation.run
     steps = [*explanation.steps, _imported_runs.outcome_step(explanation)]
     yield _header(run, len(steps) + run.missing_steps, is_root=is_root), None
+    # The explanation of an imported run names the execution that it had on its first platform.
+    stored = run_plan(client, _explain.get_run(run.run_id))
+    run_plan(client, _explain.restore_recorded_texts(run, steps, "input", "output"))
+    run_plan(client, _explain.restore_recorded_texts(run, () if run.execution_id else steps, "messages"))
     part, size = RunRecord(run_id=run.run_id), 0
     for step in steps:
-        if sent := _rebuilt_request(client, run, step):
+        if sent := _rebuilt_request(client, stored, step) if run.execution_id else None:
             # In a run that was itself imported, the messages are that request.
             step.messages.ClearField("size_bytes")
-        _complete_texts(client, run, step)
+        elif run.execution_id:
+            run_plan(client, _explain.restore_recorded_texts(run, [step], "messages"))
         if part.steps and (sent or len(part.steps) == _ITEMS_PER_PART or size + step.ByteSize() > _BYTES_PER_PART):
             yield part, None
             part, size = RunRecord(run_id=run.run_id), 0
@@ -194,9 +199,9 @@ def _parts(
 
 
 def _rebuilt_request(client: wakeline.Client, run: Run, step: Step) -> wakeline.ModelInput | None:
-    if not (run.execution_id and step.kind == STEP_KIND_MODEL_CALL):
+    if step.kind != STEP_KIND_MODEL_CALL:
         return None
-    sent = client.explain.input(run.run_id, step.step_id, whole=False)
+    sent = run_plan(client, _explain.input_of(run, [step], whole=False))
     if error := sent.unavailable.get("json"):
         raise error
     return sent if sent.digest and len(sent.json.encode()) <= _MAX_REQUEST_BYTES else None
@@ -213,16 +218,6 @@ def _header(run: Run, step_total: int, *, is_root: bool) -> RunRecord:
         step_total=step_total,
         dropped_records=run.dropped_records,
     )
-
-
-def _complete_texts(client: wakeline.Client, run: Run, step: Step) -> None:
-    """Restores a listed step's texts to what its writer recorded."""
-    texts = {pb.STEP_PART_INPUT: step.input, pb.STEP_PART_OUTPUT: step.output, pb.STEP_PART_MESSAGES: step.messages}
-    for part, text in texts.items():
-        if text.size_bytes > len(text.text.encode()):
-            request = pb.ReadStepRequest(run_id=run.run_id, step_id=step.step_id, part=part)
-            text.text = b"".join(chunk.data for chunk in client.trajectory.ReadStep(request)).decode()
-            text.truncated = text.cut_by_writer
 
 
 def _json_line(value: object) -> str:

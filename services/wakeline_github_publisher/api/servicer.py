@@ -8,11 +8,11 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.protobuf_conversion import timestamp
-from wakeline_github_publisher.api import responses
+from wakeline_github_publisher.api import responses, review_reads
 from wakeline_github_publisher.errors import ReplayedReviewNotFound
 from wakeline_github_publisher.outcomes import acceptance
 from wakeline_github_publisher.outcomes.worker import OutcomeWorker
-from wakeline_github_publisher.store import findings, writes
+from wakeline_github_publisher.store import writes
 from wakeline_github_publisher.store.queries import approvals, publications, tasks
 from wakeline_github_publisher.store.replays import inputs_of, replays
 from wakeline_github_publisher.tasks import attach_run
@@ -90,12 +90,8 @@ class PublisherServicer:
     async def GetPublication(self, request: pb.GetPublicationRequest, caller: Caller) -> pb.GetPublicationResponse:
         async with self._database.transaction(caller) as tx:
             publication = await publications.get(tx, publication_id=request.publication_id)
-            receipt, published = (
-                await writes.receipt_of(tx, publication),
-                await findings.of_publication(tx, publication),
-            )
+            response = await review_reads.in_full(tx, publication)
             inputs = await inputs_of(tx, publication.run_id) if request.include_inputs else None
-        response = responses.publication_in_full(publication, receipt, published)
         response.MergeFrom(pb.GetPublicationResponse(inputs=inputs))
         return response
 
@@ -134,3 +130,8 @@ class PublisherServicer:
         if replay.review is None:
             raise ReplayedReviewNotFound
         return pb.GetReplayedReviewResponse(review=replay.review)
+
+    async def ListRunReviews(self, request: pb.ListRunReviewsRequest, caller: Caller) -> pb.ListRunReviewsResponse:
+        async with self._database.transaction(caller) as tx:
+            page = await review_reads.page_of_runs(tx, request)
+        return pb.ListRunReviewsResponse(reviews=page.items, next_page_token=page.next_token)

@@ -7,7 +7,12 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_trajectory.domain.feedback import Feedback
-from wakeline_trajectory.usecases.manage_feedback import delete_feedback, list_feedback, set_feedback
+from wakeline_trajectory.usecases.manage_feedback import (
+    delete_feedback,
+    list_feedback,
+    list_feedback_of_runs,
+    set_feedback,
+)
 
 SERVICE = pb.DESCRIPTOR.services_by_name["FeedbackService"]
 
@@ -25,6 +30,14 @@ class FeedbackServicer:
             page = await list_feedback(tx, request)
         listed = [_message(each, caller) for each in page.items]
         return pb.ListFeedbackResponse(feedback=listed, next_page_token=page.next_token)
+
+    async def BatchListFeedback(
+        self, request: pb.BatchListFeedbackRequest, caller: Caller
+    ) -> pb.BatchListFeedbackResponse:
+        async with self.database.transaction(caller) as tx:
+            page = await list_feedback_of_runs(tx, request)
+        listed = [_message(each, caller) for each in page.items]
+        return pb.BatchListFeedbackResponse(feedback=listed, next_page_token=page.next_token)
 
     async def DeleteFeedback(self, request: pb.DeleteFeedbackRequest, caller: Caller) -> pb.DeleteFeedbackResponse:
         async with self.database.transaction(caller) as tx:

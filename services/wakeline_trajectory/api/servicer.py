@@ -1,6 +1,5 @@
 """Implements the RPCs of `TrajectoryService`."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,9 +10,8 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.api.responses import call_message, run_message, summary_message
-from wakeline_trajectory.otlp import logs, spans_to_steps
-from wakeline_trajectory.store import calls, receipts, runs, texts
-from wakeline_trajectory.usecases import delete_runs, read_steps
+from wakeline_trajectory.store import calls, receipts, runs
+from wakeline_trajectory.usecases import delete_runs, read_step_texts, read_steps
 from wakeline_trajectory.usecases.list_runs import list_runs, sums_of_subruns
 from wakeline_trajectory.usecases.recompute_runs import recompute_after
 from wakeline_trajectory.usecases.record_runs import record
@@ -21,9 +19,6 @@ from wakeline_trajectory.usecases.refresh_columns import ColumnRefresher
 from wakeline_trajectory.usecases.summarize_usage import summarize
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TrajectoryService"]
-
-_CHUNK_BYTES = 2**19
-_STORED_PARTS = {pb.STEP_PART_INPUT: "input", pb.STEP_PART_OUTPUT: "output", pb.STEP_PART_MESSAGES: "messages"}
 
 
 @dataclass(frozen=True)
@@ -58,25 +53,22 @@ class TrajectoryServicer:
             page = await read_steps.page(tx, request)
         return pb.ListStepsResponse(steps=page.items, next_page_token=page.next_token)
 
+    async def BatchListSteps(self, request: pb.BatchListStepsRequest, caller: Caller) -> pb.BatchListStepsResponse:
+        async with self.database.transaction(caller) as tx:
+            page = await read_steps.page_of_runs(tx, request)
+        return pb.BatchListStepsResponse(steps=page.items, next_page_token=page.next_token)
+
     async def GetStep(self, request: pb.GetStepRequest, caller: Caller) -> pb.GetStepResponse:
         async with self.database.transaction(caller) as tx:
             return pb.GetStepResponse(step=await read_steps.get(tx, request.run_id, request.step_id))
 
     async def ReadStep(self, request: pb.ReadStepRequest, caller: Caller) -> AsyncIterator[pb.ReadStepResponse]:
-        async with self.database.transaction(caller) as tx:
-            present = await read_steps.texts_of(tx, request.run_id, request.step_id)
-        if ref := present.get(_STORED_PARTS.get(request.part, "")):
-            for offset in range(request.offset, ref.size, _CHUNK_BYTES):
-                # Each chunk has its own transaction, so that a slow reader holds no database connection.
-                async with self.database.transaction(caller) as tx:
-                    (data,) = await texts.read(tx, request.run_id, [ref], offset, offset + _CHUNK_BYTES)
-                yield pb.ReadStepResponse(offset=offset, data=data)
-        elif "span" in present and request.part not in (pb.STEP_PART_INPUT, pb.STEP_PART_OUTPUT):
-            async with self.database.transaction(caller) as tx:
-                stored = await read_steps.span_and_logs(tx, request.run_id, request.step_id, present)
-            whole = await asyncio.to_thread(_render, request.part, *stored)
-            for offset in range(request.offset, len(whole), _CHUNK_BYTES):
-                yield pb.ReadStepResponse(offset=offset, data=whole[offset : offset + _CHUNK_BYTES])
+        async for offset, data in read_step_texts.chunks(self.database, caller, request):
+            yield pb.ReadStepResponse(offset=offset, data=data)
+
+    async def ListStepTexts(self, request: pb.ListStepTextsRequest, caller: Caller) -> pb.ListStepTextsResponse:
+        page = await read_step_texts.page(self.database, caller, request)
+        return pb.ListStepTextsResponse(texts=page.items, next_page_token=page.next_token)
 
     async def ListObservations(
         self, request: pb.ListObservationsRequest, caller: Caller
@@ -98,9 +90,3 @@ class TrajectoryServicer:
     async def RecomputeRuns(self, request: pb.RecomputeRunsRequest, caller: Caller) -> pb.RecomputeRunsResponse:
         examined, changed, last_id = await recompute_after(self.database, caller, request.after_run_id, self.prices)
         return pb.RecomputeRunsResponse(examined=examined, changed=changed, last_run_id=last_id)
-
-
-def _render(part: pb.StepPart.ValueType, origin: bytes, span: bytes, *logged: bytes) -> bytes:
-    if part == pb.STEP_PART_LOGS:
-        return logs.render(logged)
-    return spans_to_steps.render(part, logs.join_to_span(span, () if part == pb.STEP_PART_SPAN else logged), origin)

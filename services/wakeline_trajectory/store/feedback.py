@@ -1,7 +1,7 @@
 """Stores feedback, and finds the runs that have some."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ from wakeline_chassis.erasure import batches
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.feedback import Feedback, FeedbackFilter, FeedbackKey, Value, ValueCount
 from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.store.multi_run_paging import fetch_page_of_runs
 from wakeline_trajectory.store.tables import feedback, runs
 
 # A range of numbers with fewer items than this is read whole and sorted. A fuller one is read in the order of its runs.
@@ -71,6 +72,14 @@ async def page(tx: Transaction, request: ListFeedbackRequest) -> Page[Feedback]:
         query = query.where(feedback.c.author == tx.caller.user)
     cursor, order = Cursor(request, tx.tenant), [feedback.c.position]
     return (await fetch_page(tx, query, cursor, order=order, descending=True, size=_LISTED_BYTES)).map(_feedback)
+
+
+async def page_of_runs(
+    tx: Transaction, run_ids: Sequence[str], visible: Collection[str], cursor: Cursor
+) -> Page[Feedback]:
+    query, order = feedback.select().where(tx.in_tenant(feedback)), [feedback.c.position]
+    rows = await fetch_page_of_runs(tx, query, cursor, run_ids, visible, order=order, size=_LISTED_BYTES)
+    return rows.map(_feedback)
 
 
 async def follow_runs(tx: Transaction, changed: Collection[Run]) -> None:

@@ -62,10 +62,14 @@ async def find(tx: Transaction, ids: Iterable[str]) -> dict[str, Run]:
 
 
 async def get_visible(tx: Transaction, run_id: str) -> Run:
-    run = (await find(tx, [run_id])).get(run_id)
-    if run is None or not tx.caller.sees(run.header.owner):
+    run = (await find_visible(tx, [run_id])).get(run_id)
+    if run is None:
         raise RunNotFound
     return run
+
+
+async def find_visible(tx: Transaction, ids: Iterable[str]) -> dict[str, Run]:
+    return {run_id: run for run_id, run in (await find(tx, ids)).items() if tx.caller.sees(run.header.owner)}
 
 
 async def lock_visible(tx: Transaction, run_id: str) -> Run:

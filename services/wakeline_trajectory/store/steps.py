@@ -16,10 +16,12 @@ from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.steps import PREVIEW_BYTES, PREVIEWED, NewStep, StoredStep
 from wakeline_trajectory.domain.text_blocks import Ref
 from wakeline_trajectory.store import bulk
+from wakeline_trajectory.store.multi_run_paging import fetch_page_of_runs
 from wakeline_trajectory.store.tables import INDEX_OPT_IN, steps
 
 # The bytes that a listed step adds to its stored message and previews: sizes, flags and a span's call id.
 _FRAMING_BYTES = 128
+_RUN_ID_FRAMING_BYTES = 8
 _REPLACE = bulk.upsert_clause(steps)
 # OFFSET 0 forces one index lookup for each run. As a plain join, the query may be planned as a scan of the tenant.
 _OF_RUNS = Statement("""
@@ -75,6 +77,17 @@ async def page(tx: Transaction, run_id: str, cursor: Cursor, *, newest_first: bo
     order = [steps.c.start_time, steps.c.step_id]
     rows = await fetch_page(tx, query, cursor, order=order, descending=newest_first, size=steps.c.listed_bytes)
     return rows.map(_step)
+
+
+async def page_of_runs(
+    tx: Transaction, run_ids: Sequence[str], visible: Collection[str], cursor: Cursor
+) -> Page[tuple[str, StoredStep]]:
+    """Returns a page of the visible runs' steps, each with its run's id."""
+    columns = (steps.c[name] for name in ("run_id", "step_id", "start_time", "step", "texts", "call_id"))
+    query, order = sa.select(*columns).where(tx.in_tenant(steps), INDEX_OPT_IN), [steps.c.start_time, steps.c.step_id]
+    size = steps.c.listed_bytes + sa.func.octet_length(steps.c.run_id) + _RUN_ID_FRAMING_BYTES
+    rows = await fetch_page_of_runs(tx, query, cursor, run_ids, visible, order=order, size=size)
+    return rows.map(lambda row: (row.run_id, _step(row)))
 
 
 def _row(draft: Draft, new: NewStep) -> dict[str, Any]:

@@ -40,23 +40,25 @@ async def load(
     return loaded
 
 
-async def read(tx: Transaction, run_id: str, texts: Sequence[Ref], start: int, end: int) -> list[bytes]:
-    """Reads the same byte range of each text, with one statement per tree level and only the needed blocks."""
+async def read(tx: Transaction, texts: Sequence[tuple[str, Ref]], start: int, end: int) -> list[bytes]:
+    """Reads the same byte range of each text, given with its run's id. It takes one statement for each tree level."""
     found: list[list[bytes]] = [[] for _ in texts]
     # Each item is the index of a text, a block's offset in that text, and the block.
-    level = [(index, 0, ref) for index, ref in enumerate(texts)]
+    level = [(index, 0, ref) for index, (_, ref) in enumerate(texts)]
     while level := [(index, at, ref) for index, at, ref in level if at < end and at + ref.size > start]:
-        keys = {(run_id, ref.digest) for _, _, ref in level}
-        data = {row.digest: row.data for row in await bulk.find(tx, blocks, keys, "digest", "data")}
+        keys = {(texts[index][0], ref.digest) for index, _, ref in level}
+        rows = await bulk.find(tx, blocks, keys, "run_id", "digest", "data")
+        data = {(run_id, digest): block for run_id, digest, block in rows}
         if len(data) < len(keys):
             raise TextErased
         below = []
         for index, at, ref in level:
+            block = data[texts[index][0], ref.digest]
             if not ref.depth:
-                found[index].append(data[ref.digest][max(0, start - at) : end - at])
+                found[index].append(block[max(0, start - at) : end - at])
                 continue
             offset = at
-            for child in children(ref, data[ref.digest]):
+            for child in children(ref, block):
                 below.append((index, offset, child))
                 offset += child.size
         level = below

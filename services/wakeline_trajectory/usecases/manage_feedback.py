@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from wakeline.trajectory.v1 import feedback_pb2 as pb
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.paging import Page
+from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunTooLarge, TextErased
 from wakeline_trajectory.domain.feedback import MAX_PER_RUN, Feedback, FeedbackKey, Value
+from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.store import feedback, runs, steps
 
 
@@ -35,12 +36,21 @@ async def set_feedback(tx: Transaction, request: pb.SetFeedbackRequest) -> Feedb
 
 async def list_feedback(tx: Transaction, request: pb.ListFeedbackRequest) -> Page[Feedback]:
     run = await runs.get_visible(tx, request.run_id)
-    listed = await feedback.page(tx, request)
-    # An erased run's comments are unreadable at once, and purged soon after.
-    return listed.map(lambda each: replace(each, comment="")) if run.erased else listed
+    return (await feedback.page(tx, request)).map(lambda each: _readable(each, run))
+
+
+async def list_feedback_of_runs(tx: Transaction, request: pb.BatchListFeedbackRequest) -> Page[Feedback]:
+    visible = await runs.find_visible(tx, request.run_ids)
+    listed = await feedback.page_of_runs(tx, request.run_ids, visible, Cursor(request, tx.tenant))
+    return listed.map(lambda each: _readable(each, visible[each.key.run_id]))
 
 
 async def delete_feedback(tx: Transaction, request: pb.DeleteFeedbackRequest) -> bool:
     key = FeedbackKey.of(request, tx.caller)
     await runs.lock_visible(tx, key.run_id)
     return await feedback.delete(tx, key)
+
+
+def _readable(item: Feedback, run: Run) -> Feedback:
+    """An erased run's comments are unreadable at once, and purged soon after."""
+    return replace(item, comment="") if run.erased else item

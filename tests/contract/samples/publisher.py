@@ -125,6 +125,9 @@ SAMPLES = {
         ),
     ),
     "GetReplayedReview": Sample(lambda world: pb.GetReplayedReviewRequest(run_id="replayed"), lambda world: "Fine."),
+    "ListRunReviews": listing(
+        lambda world: pb.ListRunReviewsRequest(run_ids=["replayed", "missing", world.run.run_id]), lambda world: "Fine."
+    ),
     "EndRun": Sample(
         lambda world: pb.EndRunRequest(
             task_id=world.task.task_id, run_id=world.run.run_id, termination="TERMINATION_COMPLETED"

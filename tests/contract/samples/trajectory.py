@@ -1,6 +1,7 @@
 from grpc import StatusCode
 
 from tests.contract.rpc_catalog import Sample, Write, listing, setting
+from tests.trajectory.run_builders import step
 from wakeline.trajectory.v1 import service_pb2 as pb
 
 SERVICE = "wakeline.trajectory.v1.TrajectoryService"
@@ -16,6 +17,8 @@ def seed(world):
     world.tenant.member().trajectory.RecordRuns(
         pb.RecordRunsRequest(runs=[{"run_id": "doomed"}, {"run_id": "kept", "agent_id": "private-agent"}])
     )
+    worded = {"run_id": "worded", "steps": [step(name, "Private words") for name in "abc"]}
+    world.tenant.member().trajectory.RecordRuns(pb.RecordRunsRequest(runs=[worded]))
 
 
 SAMPLES = {
@@ -33,6 +36,14 @@ SAMPLES = {
     ),
     "ListRuns": listing(lambda world: pb.ListRunsRequest(), lambda world: world.run.run_id),
     "ListSteps": Sample(lambda world: pb.ListStepsRequest(run_id=world.run.run_id), lambda world: world.pull.head_sha),
+    "BatchListSteps": listing(
+        lambda world: pb.BatchListStepsRequest(run_ids=["worded", "missing", world.run.run_id]),
+        lambda world: world.pull.head_sha,
+    ),
+    "ListStepTexts": Sample(
+        lambda world: pb.ListStepTextsRequest(run_id="worded", step_ids=["c", "a", "b", "x"], part=pb.STEP_PART_INPUT),
+        lambda world: "Private words",
+    ),
     "ListObservations": Sample(
         lambda world: pb.ListObservationsRequest(run_id=world.run.run_id), lambda world: "stand-in"
     ),

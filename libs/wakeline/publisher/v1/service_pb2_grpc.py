@@ -99,6 +99,11 @@ class GitHubPublisherServiceStub(object):
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewResponse.FromString,
                 _registered_method=True)
+        self.ListRunReviews = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/ListRunReviews',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListRunReviewsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListRunReviewsResponse.FromString,
+                _registered_method=True)
         self.ReadPullRequest = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubPublisherService/ReadPullRequest',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadPullRequestRequest.SerializeToString,
@@ -255,6 +260,14 @@ class GitHubPublisherServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListRunReviews(self, request, context):
+        """Lists the reviews that several runs submitted, by run id. Each is what `GetPublication` or `GetReplayedReview` would
+        return. A review that is larger than a page is a page by itself.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReadPullRequest(self, request, context):
         """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
         commit.
@@ -400,6 +413,11 @@ def add_GitHubPublisherServiceServicer_to_server(servicer, server):
                     servicer.GetReplayedReview,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewResponse.SerializeToString,
+            ),
+            'ListRunReviews': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRunReviews,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListRunReviewsRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListRunReviewsResponse.SerializeToString,
             ),
             'ReadPullRequest': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadPullRequest,
@@ -785,6 +803,33 @@ class GitHubPublisherService(object):
             '/wakeline.publisher.v1.GitHubPublisherService/GetReplayedReview',
             wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewRequest.SerializeToString,
             wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRunReviews(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/ListRunReviews',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.ListRunReviewsRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.ListRunReviewsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -75,6 +75,10 @@ class GitHubPublisherServiceStub:
     """
     GetReplayedReview: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetReplayedReviewRequest, _service_pb2.GetReplayedReviewResponse]
     """Returns the assessment that a run submitted with a token from `AttachReplay`."""
+    ListRunReviews: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListRunReviewsRequest, _service_pb2.ListRunReviewsResponse]
+    """Lists the reviews that several runs submitted, by run id. Each is what `GetPublication` or `GetReplayedReview` would
+    return. A review that is larger than a page is a page by itself.
+    """
     ReadPullRequest: _grpc.UnaryUnaryMultiCallable[_service_pb2.ReadPullRequestRequest, _service_pb2.ReadPullRequestResponse]
     """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
     commit.
@@ -154,6 +158,10 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     """
     GetReplayedReview: _aio.UnaryUnaryMultiCallable[_service_pb2.GetReplayedReviewRequest, _service_pb2.GetReplayedReviewResponse]  # type: ignore[assignment]
     """Returns the assessment that a run submitted with a token from `AttachReplay`."""
+    ListRunReviews: _aio.UnaryUnaryMultiCallable[_service_pb2.ListRunReviewsRequest, _service_pb2.ListRunReviewsResponse]  # type: ignore[assignment]
+    """Lists the reviews that several runs submitted, by run id. Each is what `GetPublication` or `GetReplayedReview` would
+    return. A review that is larger than a page is a page by itself.
+    """
     ReadPullRequest: _aio.UnaryUnaryMultiCallable[_service_pb2.ReadPullRequestRequest, _service_pb2.ReadPullRequestResponse]  # type: ignore[assignment]
     """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
     commit.
@@ -302,6 +310,16 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.GetReplayedReviewResponse, _abc.Awaitable[_service_pb2.GetReplayedReviewResponse]]:
         """Returns the assessment that a run submitted with a token from `AttachReplay`."""
+
+    @_abc_1.abstractmethod
+    def ListRunReviews(
+        self,
+        request: _service_pb2.ListRunReviewsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListRunReviewsResponse, _abc.Awaitable[_service_pb2.ListRunReviewsResponse]]:
+        """Lists the reviews that several runs submitted, by run id. Each is what `GetPublication` or `GetReplayedReview` would
+        return. A review that is larger than a page is a page by itself.
+        """
 
     @_abc_1.abstractmethod
     def ReadPullRequest(

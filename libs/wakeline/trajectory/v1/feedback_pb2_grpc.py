@@ -46,6 +46,11 @@ class FeedbackServiceStub(object):
                 request_serializer=wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.ListFeedbackRequest.SerializeToString,
                 response_deserializer=wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.ListFeedbackResponse.FromString,
                 _registered_method=True)
+        self.BatchListFeedback = channel.unary_unary(
+                '/wakeline.trajectory.v1.FeedbackService/BatchListFeedback',
+                request_serializer=wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.BatchListFeedbackRequest.SerializeToString,
+                response_deserializer=wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.BatchListFeedbackResponse.FromString,
+                _registered_method=True)
         self.DeleteFeedback = channel.unary_unary(
                 '/wakeline.trajectory.v1.FeedbackService/DeleteFeedback',
                 request_serializer=wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.DeleteFeedbackRequest.SerializeToString,
@@ -73,6 +78,14 @@ class FeedbackServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BatchListFeedback(self, request, context):
+        """Lists the feedback on several runs, one run after another in the order of the request. Each run's feedback is in
+        the order in which it was added.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteFeedback(self, request, context):
         """Deletes one item of feedback. It succeeds if the run has no such item.
         """
@@ -92,6 +105,11 @@ def add_FeedbackServiceServicer_to_server(servicer, server):
                     servicer.ListFeedback,
                     request_deserializer=wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.ListFeedbackRequest.FromString,
                     response_serializer=wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.ListFeedbackResponse.SerializeToString,
+            ),
+            'BatchListFeedback': grpc.unary_unary_rpc_method_handler(
+                    servicer.BatchListFeedback,
+                    request_deserializer=wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.BatchListFeedbackRequest.FromString,
+                    response_serializer=wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.BatchListFeedbackResponse.SerializeToString,
             ),
             'DeleteFeedback': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteFeedback,
@@ -155,6 +173,33 @@ class FeedbackService(object):
             '/wakeline.trajectory.v1.FeedbackService/ListFeedback',
             wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.ListFeedbackRequest.SerializeToString,
             wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.ListFeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BatchListFeedback(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.trajectory.v1.FeedbackService/BatchListFeedback',
+            wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.BatchListFeedbackRequest.SerializeToString,
+            wakeline_dot_trajectory_dot_v1_dot_feedback__pb2.BatchListFeedbackResponse.FromString,
             options,
             channel_credentials,
             insecure,

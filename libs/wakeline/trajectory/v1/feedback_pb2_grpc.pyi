@@ -41,6 +41,10 @@ class FeedbackServiceStub:
     """
     ListFeedback: _grpc.UnaryUnaryMultiCallable[_feedback_pb2.ListFeedbackRequest, _feedback_pb2.ListFeedbackResponse]
     """Lists the feedback on a run, its steps and its findings, the most recently added first."""
+    BatchListFeedback: _grpc.UnaryUnaryMultiCallable[_feedback_pb2.BatchListFeedbackRequest, _feedback_pb2.BatchListFeedbackResponse]
+    """Lists the feedback on several runs, one run after another in the order of the request. Each run's feedback is in
+    the order in which it was added.
+    """
     DeleteFeedback: _grpc.UnaryUnaryMultiCallable[_feedback_pb2.DeleteFeedbackRequest, _feedback_pb2.DeleteFeedbackResponse]
     """Deletes one item of feedback. It succeeds if the run has no such item."""
 
@@ -57,6 +61,10 @@ class FeedbackServiceAsyncStub(FeedbackServiceStub):
     """
     ListFeedback: _aio.UnaryUnaryMultiCallable[_feedback_pb2.ListFeedbackRequest, _feedback_pb2.ListFeedbackResponse]  # type: ignore[assignment]
     """Lists the feedback on a run, its steps and its findings, the most recently added first."""
+    BatchListFeedback: _aio.UnaryUnaryMultiCallable[_feedback_pb2.BatchListFeedbackRequest, _feedback_pb2.BatchListFeedbackResponse]  # type: ignore[assignment]
+    """Lists the feedback on several runs, one run after another in the order of the request. Each run's feedback is in
+    the order in which it was added.
+    """
     DeleteFeedback: _aio.UnaryUnaryMultiCallable[_feedback_pb2.DeleteFeedbackRequest, _feedback_pb2.DeleteFeedbackResponse]  # type: ignore[assignment]
     """Deletes one item of feedback. It succeeds if the run has no such item."""
 
@@ -82,6 +90,16 @@ class FeedbackServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_feedback_pb2.ListFeedbackResponse, _abc.Awaitable[_feedback_pb2.ListFeedbackResponse]]:
         """Lists the feedback on a run, its steps and its findings, the most recently added first."""
+
+    @_abc_1.abstractmethod
+    def BatchListFeedback(
+        self,
+        request: _feedback_pb2.BatchListFeedbackRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_feedback_pb2.BatchListFeedbackResponse, _abc.Awaitable[_feedback_pb2.BatchListFeedbackResponse]]:
+        """Lists the feedback on several runs, one run after another in the order of the request. Each run's feedback is in
+        the order in which it was added.
+        """
 
     @_abc_1.abstractmethod
     def DeleteFeedback(

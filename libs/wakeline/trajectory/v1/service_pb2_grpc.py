@@ -55,6 +55,11 @@ class TrajectoryServiceStub(object):
                 request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepsRequest.SerializeToString,
                 response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepsResponse.FromString,
                 _registered_method=True)
+        self.BatchListSteps = channel.unary_unary(
+                '/wakeline.trajectory.v1.TrajectoryService/BatchListSteps',
+                request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.BatchListStepsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.BatchListStepsResponse.FromString,
+                _registered_method=True)
         self.GetStep = channel.unary_unary(
                 '/wakeline.trajectory.v1.TrajectoryService/GetStep',
                 request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.GetStepRequest.SerializeToString,
@@ -64,6 +69,11 @@ class TrajectoryServiceStub(object):
                 '/wakeline.trajectory.v1.TrajectoryService/ReadStep',
                 request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepRequest.SerializeToString,
                 response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepResponse.FromString,
+                _registered_method=True)
+        self.ListStepTexts = channel.unary_unary(
+                '/wakeline.trajectory.v1.TrajectoryService/ListStepTexts',
+                request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepTextsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepTextsResponse.FromString,
                 _registered_method=True)
         self.ListObservations = channel.unary_unary(
                 '/wakeline.trajectory.v1.TrajectoryService/ListObservations',
@@ -121,6 +131,13 @@ class TrajectoryServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BatchListSteps(self, request, context):
+        """Lists the steps of several runs as `ListSteps` would, one run after another in the order of the request.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetStep(self, request, context):
         """Returns one step, as `ListSteps` would.
         """
@@ -130,6 +147,13 @@ class TrajectoryServiceServicer(object):
 
     def ReadStep(self, request, context):
         """Streams one of a step's texts in full, as UTF-8. A chunk may end inside a character.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListStepTexts(self, request, context):
+        """Lists the same text of several of a run's steps, by step id. Each is what `ReadStep` would return.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -189,6 +213,11 @@ def add_TrajectoryServiceServicer_to_server(servicer, server):
                     request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepsRequest.FromString,
                     response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepsResponse.SerializeToString,
             ),
+            'BatchListSteps': grpc.unary_unary_rpc_method_handler(
+                    servicer.BatchListSteps,
+                    request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.BatchListStepsRequest.FromString,
+                    response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.BatchListStepsResponse.SerializeToString,
+            ),
             'GetStep': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStep,
                     request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.GetStepRequest.FromString,
@@ -198,6 +227,11 @@ def add_TrajectoryServiceServicer_to_server(servicer, server):
                     servicer.ReadStep,
                     request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepRequest.FromString,
                     response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepResponse.SerializeToString,
+            ),
+            'ListStepTexts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStepTexts,
+                    request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepTextsRequest.FromString,
+                    response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepTextsResponse.SerializeToString,
             ),
             'ListObservations': grpc.unary_unary_rpc_method_handler(
                     servicer.ListObservations,
@@ -340,6 +374,33 @@ class TrajectoryService(object):
             _registered_method=True)
 
     @staticmethod
+    def BatchListSteps(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.trajectory.v1.TrajectoryService/BatchListSteps',
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.BatchListStepsRequest.SerializeToString,
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.BatchListStepsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def GetStep(request,
             target,
             options=(),
@@ -383,6 +444,33 @@ class TrajectoryService(object):
             '/wakeline.trajectory.v1.TrajectoryService/ReadStep',
             wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepRequest.SerializeToString,
             wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStepTexts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.trajectory.v1.TrajectoryService/ListStepTexts',
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepTextsRequest.SerializeToString,
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepTextsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -45,10 +45,14 @@ class TrajectoryServiceStub:
     """
     ListSteps: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListStepsRequest, _service_pb2.ListStepsResponse]
     """Lists a run's steps in the order in which they began."""
+    BatchListSteps: _grpc.UnaryUnaryMultiCallable[_service_pb2.BatchListStepsRequest, _service_pb2.BatchListStepsResponse]
+    """Lists the steps of several runs as `ListSteps` would, one run after another in the order of the request."""
     GetStep: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetStepRequest, _service_pb2.GetStepResponse]
     """Returns one step, as `ListSteps` would."""
     ReadStep: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadStepRequest, _service_pb2.ReadStepResponse]
     """Streams one of a step's texts in full, as UTF-8. A chunk may end inside a character."""
+    ListStepTexts: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListStepTextsRequest, _service_pb2.ListStepTextsResponse]
+    """Lists the same text of several of a run's steps, by step id. Each is what `ReadStep` would return."""
     ListObservations: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListObservationsRequest, _service_pb2.ListObservationsResponse]
     """Lists a run's model calls by id, each with its events."""
     SummarizeUsage: _grpc.UnaryUnaryMultiCallable[_service_pb2.SummarizeUsageRequest, _service_pb2.SummarizeUsageResponse]
@@ -80,10 +84,14 @@ class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
     """
     ListSteps: _aio.UnaryUnaryMultiCallable[_service_pb2.ListStepsRequest, _service_pb2.ListStepsResponse]  # type: ignore[assignment]
     """Lists a run's steps in the order in which they began."""
+    BatchListSteps: _aio.UnaryUnaryMultiCallable[_service_pb2.BatchListStepsRequest, _service_pb2.BatchListStepsResponse]  # type: ignore[assignment]
+    """Lists the steps of several runs as `ListSteps` would, one run after another in the order of the request."""
     GetStep: _aio.UnaryUnaryMultiCallable[_service_pb2.GetStepRequest, _service_pb2.GetStepResponse]  # type: ignore[assignment]
     """Returns one step, as `ListSteps` would."""
     ReadStep: _aio.UnaryStreamMultiCallable[_service_pb2.ReadStepRequest, _service_pb2.ReadStepResponse]  # type: ignore[assignment]
     """Streams one of a step's texts in full, as UTF-8. A chunk may end inside a character."""
+    ListStepTexts: _aio.UnaryUnaryMultiCallable[_service_pb2.ListStepTextsRequest, _service_pb2.ListStepTextsResponse]  # type: ignore[assignment]
+    """Lists the same text of several of a run's steps, by step id. Each is what `ReadStep` would return."""
     ListObservations: _aio.UnaryUnaryMultiCallable[_service_pb2.ListObservationsRequest, _service_pb2.ListObservationsResponse]  # type: ignore[assignment]
     """Lists a run's model calls by id, each with its events."""
     SummarizeUsage: _aio.UnaryUnaryMultiCallable[_service_pb2.SummarizeUsageRequest, _service_pb2.SummarizeUsageResponse]  # type: ignore[assignment]
@@ -138,6 +146,14 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists a run's steps in the order in which they began."""
 
     @_abc_1.abstractmethod
+    def BatchListSteps(
+        self,
+        request: _service_pb2.BatchListStepsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.BatchListStepsResponse, _abc.Awaitable[_service_pb2.BatchListStepsResponse]]:
+        """Lists the steps of several runs as `ListSteps` would, one run after another in the order of the request."""
+
+    @_abc_1.abstractmethod
     def GetStep(
         self,
         request: _service_pb2.GetStepRequest,
@@ -152,6 +168,14 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.ReadStepResponse], _abc.AsyncIterator[_service_pb2.ReadStepResponse]]:
         """Streams one of a step's texts in full, as UTF-8. A chunk may end inside a character."""
+
+    @_abc_1.abstractmethod
+    def ListStepTexts(
+        self,
+        request: _service_pb2.ListStepTextsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListStepTextsResponse, _abc.Awaitable[_service_pb2.ListStepTextsResponse]]:
+        """Lists the same text of several of a run's steps, by step id. Each is what `ReadStep` would return."""
 
     @_abc_1.abstractmethod
     def ListObservations(
