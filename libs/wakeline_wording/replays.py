@@ -85,7 +85,7 @@ def outcome(run: ReplayedRun) -> str:
         return figures.enum_label(pb.ReplayRunStatus, run.replay_run.status)
     if run.problem or not run.comparison:
         return "not compared"
-    if _differences(run.comparison) or run.replay_run.divergence_count:
+    if _differences(run.comparison, run.call_counts):
         return "changed"
     return "same" if run.comparison.answer == "same" else "unknown"
 
@@ -94,7 +94,7 @@ def summary(run: ReplayedRun) -> str:
     """Returns how a run differs from its source, or why it was not compared."""
     if run.problem or not run.comparison:
         return run.problem
-    parts = _differences(run.comparison)
+    parts = _differences(run.comparison, run.call_counts)
     if count := run.replay_run.divergence_count:
         parts.append(plural(count, "divergence"))
     if run.comparison.answer == "unknown":
@@ -149,13 +149,12 @@ def _facts(side: ComparedRun) -> dict[str, str]:
     }
 
 
-def _differences(comparison: RunComparison) -> list[str]:
+def _differences(comparison: RunComparison, calls: Counter[str]) -> list[str]:
     findings = Counter((change, verdict) for change, verdict, _, _ in finding_rows(comparison) if change != "kept")
-    calls = Counter(pair.change for pair in comparison.tool_calls if pair.change != "same")
     return [
         *(f"{plural(count, f'{verdict} finding'.strip())} {change}" for (change, verdict), count in findings.items()),
         *(["answer changed"] if comparison.answer == "changed" else []),
-        *(plural(count, f"{change} tool call") for change, count in calls.items()),
+        *(plural(count, f"{change} tool call") for change, count in calls.items() if change != "same"),
     ]
 
 

@@ -172,3 +172,13 @@ def test_a_replay_that_has_not_ended_or_has_no_runs_does_not_pass():
 def test_a_threshold_that_is_not_valid_is_refused_with_the_measures(text):
     with pytest.raises(ValueError, match=", ".join(MEASURES)):
         replay(replayed()).failures(text)
+
+
+def test_calls_that_have_no_step_are_judged_by_the_replays_own_counts():
+    repeated = replayed(side(), side(calls=[tool("refund", "{}")]), recorded_calls=1, matched_calls=1)
+    assert (replay(repeated).failures("changed-calls"), wording.outcome(repeated)) == ([], "same")
+    dropped, in_a_subrun = replayed(recorded_calls=1), replayed(divergence_count=1)
+    assert wording.summary(dropped) == "1 missing tool call"
+    assert replay(dropped, in_a_subrun).failures("changed-calls") == [
+        "changed-calls: 2 of 2 runs had a new or a missing tool call."
+    ]

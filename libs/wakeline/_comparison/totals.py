@@ -33,6 +33,19 @@ class ReplayedRun:
             return "The record of one of the runs has not arrived, or was deleted."
         return self.comparison.problem
 
+    @property
+    def call_counts(self) -> Counter[str]:
+        """How many tool calls are the `same`, `new` and `missing`. The replay's counts cover those without a step."""
+        run, comparison = self.replay_run, self.comparison
+        if comparison is None:
+            return Counter()
+        if run.recorded_calls and not (comparison.original.tool_calls or comparison.original.review):
+            # The original has its calls only within its messages, as some traces do.
+            missing = run.recorded_calls - run.matched_calls
+            return +Counter(same=run.matched_calls, new=run.divergence_count, missing=missing)
+        # A subrun's divergence is a new call too.
+        return Counter[str](pair.change for pair in comparison.tool_calls) | Counter(new=run.divergence_count)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReplayTotals:
@@ -77,10 +90,10 @@ class ReplayTotals:
 
 def totals_of(runs: Sequence[ReplayedRun], deleted: int = 0) -> ReplayTotals:
     """Adds up the listed runs. The `deleted` ones, which are not listed, count as not compared."""
-    compared = [(each.comparison, each.replay_run) for each in runs if each.comparison and not each.problem]
+    compared = [(each.comparison, each) for each in runs if each.comparison and not each.problem]
     counts = Counter[str]()
     for comparison, run in compared:
-        counts.update(_counts(comparison, run.divergence_count))
+        counts.update(_counts(comparison, run.call_counts, run.replay_run.divergence_count))
     old, new = [each.original for each, _ in compared], [each.replayed for each, _ in compared]
     return ReplayTotals(
         runs=len(runs) + deleted,
@@ -93,9 +106,9 @@ def totals_of(runs: Sequence[ReplayedRun], deleted: int = 0) -> ReplayTotals:
     )
 
 
-def _counts(comparison: RunComparison, divergences: int) -> Counter[str]:
+def _counts(comparison: RunComparison, calls: Counter[str], divergences: int) -> Counter[str]:
     answer, helpful = comparison.answer, comparison.helpful
-    counts = Counter(f"{pair.change}_calls" for pair in comparison.tool_calls)
+    counts = Counter({f"{change}_calls": count for change, count in calls.items()})
     counts.update(
         {f"{answer}_answers": 1},
         helpful=int(helpful is True),
@@ -104,7 +117,7 @@ def _counts(comparison: RunComparison, divergences: int) -> Counter[str]:
         unhelpful_changed=int(helpful is False and answer == "changed"),
         divergences=divergences,
         runs_with_divergences=int(divergences > 0),
-        runs_with_changed_calls=int(counts["same_calls"] < len(comparison.tool_calls)),
+        runs_with_changed_calls=int(calls["same"] < calls.total()),
     )
     if found := comparison.findings:
         counts.update(
