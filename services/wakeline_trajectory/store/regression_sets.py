@@ -78,9 +78,9 @@ async def run_ids(tx: Transaction, of: RegressionSet, *, visible_only: bool = Fa
 
 
 async def count_runs(tx: Transaction, of: RegressionSet) -> RunCounts:
-    counts = sa.select(sa.func.count().filter(~_member.lost), sa.func.count().filter(_member.lost))
-    present, lost = (await tx.execute(counts.where(_of(tx, of), _is_visible(tx)))).one()
-    return RunCounts(present, lost)
+    counts = sa.func.count().filter(~_member.lost).label("present"), sa.func.count().filter(_member.lost).label("lost")
+    row = (await tx.execute(sa.select(*counts).where(_of(tx, of), _is_visible(tx)))).one()
+    return RunCounts(row.present, row.lost)
 
 
 async def page_of_runs(tx: Transaction, of: RegressionSet, cursor: Cursor) -> Page[Run]:
