@@ -9,13 +9,16 @@ import pytest
 from tests.erasure.create_and_find_user_data import export, found, step
 from tests.support.cli_runner import Shell
 from tests.support.entry_builders import History, user
+from tests.support.local_platform import Platform
 from tests.support.sql import sql
+from tests.support.tenant import Tenant
 from tests.support.trace_builders import Trace, request
 from tests.support.waiting import eventually
 from wakeline._suffixed_ids import with_suffix
 from wakeline.history.v1.service_pb2 import DeleteSessionRequest
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
+from wakeline_sandbox.client import SandboxClient
 
 
 def query(tenant, text):
@@ -144,6 +147,18 @@ def test_nothing_expires_until_every_hold_has_arrived(tenant):
     query(tenant, "UPDATE session_history.hold_requests SET request_time = '2020-01-01' WHERE tenant_id = $1")
     sweep_now()
     eventually(lambda: set(History(tenant.operator).listed()) == {"author", "colleague"})
+
+
+@pytest.mark.slow
+def test_without_a_trajectory_service_retention_waits_for_no_holds(tmp_path, existing_servers):
+    with Platform(tmp_path / "home", **existing_servers, WAKELINE_TRAJECTORY_DEPLOYED="false") as platform:
+        platform.cli("up", "--detach", "--sandbox", check=True)
+        with (
+            SandboxClient(platform.status().sandbox.url) as sandbox,
+            Tenant(platform, sandbox) as tenant,
+            losing_events(tenant, ""),
+        ):
+            assert survivors(tenant) == (set(), set())
 
 
 def test_what_is_deleted_leaves_its_sets(tenant):
