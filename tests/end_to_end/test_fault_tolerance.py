@@ -123,7 +123,8 @@ def test_restoring_an_older_backup_publishes_nothing_twice(tenant, platform):
     pull = tenant.connect().open()
     first = assert_reviewed_once(tenant, pull)
     seen = tenant.sandbox.requests(pull=pull)[-1].sequence
-    for table in ("work", "writes", "threads", "publications", "attachments", "tasks", "deliveries"):
+    of_tasks = ("findings", "watches", "review_inputs", "writes", "threads", "publications", "attachments")
+    for table in ("work", *of_tasks, "tasks", "deliveries"):
         sql(platform.status().postgres.url, f"DELETE FROM github_publisher.{table} WHERE tenant_id = $1", tenant.name)
 
     tenant.sandbox.redeliver(pull.delivery_id)
