@@ -82,7 +82,7 @@ async def test_the_gauges_follow_the_outbox_parked_events_and_due_work(servers, 
         for tenant in ("one", "other"):
             await Inbox(database, {}).park(Envelope(tenant, "event", "unknown", b""), "EVENT_UNREADABLE")
             async with database.transaction(service_caller(tenant)) as tx:
-                tx.now -= timedelta(minutes=10)
+                tx._now -= timedelta(minutes=10)
                 tx.emit(RunCompleted())
                 tx.schedule("chore", "due")
                 tx.schedule("chore", "planned", tx.now + timedelta(days=1))

@@ -371,3 +371,12 @@ def test_one_members_absurd_figures_do_not_break_the_tenants_statistics(author, 
         summed.groups[0].statistics.p95_duration.seconds, 0.05
     )
     assert json.loads(operator.cli("usage", "--by", "day", "--json").stdout)["groups"][0]["key"] == "1970-01-01"
+
+
+def test_a_run_that_starts_at_the_last_possible_moment_is_counted_like_any_other(author):
+    last = {"seconds": 253_402_300_799, "nanos": 999_999_999}
+    author.record(
+        {**ENDED, "start_time": last, "end_time": last, "steps": [tool_step("s", "look") | {"end_time": last}]}
+    )
+    assert [(each.key, each.summary.runs) for each in author.statistics("DAY").groups] == [("9999-12-31", 1)]
+    assert author.run("r").start_time.seconds == last["seconds"]

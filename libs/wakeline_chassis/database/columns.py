@@ -1,6 +1,7 @@
 """SQLAlchemy column types and table builders that all service schemas use."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,6 +10,20 @@ from google.protobuf.message import Message
 # Ids compare by their bytes, so an order never depends on the server's locale.
 ID = sa.Text(collation="C")
 TIME = sa.DateTime(timezone=True)
+
+
+class UserTime(sa.TypeDecorator[datetime]):
+    """A column of times that callers choose. The driver returns the last microsecond of 9999 without its time zone."""
+
+    impl = TIME
+    cache_ok = True
+
+    @property
+    def python_type(self) -> type[datetime]:
+        return datetime
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
 
 
 class UserText(sa.TypeDecorator[str]):

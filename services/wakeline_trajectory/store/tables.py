@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.receipt_pb2 import Receipt
-from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, column, tenant_table
+from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, UserTime, column, tenant_table
 from wakeline_chassis.database.label_index import Labels
 
 metadata = sa.MetaData()
@@ -37,8 +37,8 @@ runs = tenant_table(
     metadata,
     column("run_id", ID),
     *(column(name, ID) for name in (*FILTERS, "name", "agent_version", "tier", "root_run_id", *REPLAY_FIELDS)),
-    column("start_time", TIME, nullable=True),
-    column("end_time", TIME, nullable=True),
+    column("start_time", UserTime, nullable=True),
+    column("end_time", UserTime, nullable=True),
     column("termination", sa.SmallInteger),
     column("step_total", sa.Integer),
     column("dropped_records", sa.Integer),
@@ -46,7 +46,7 @@ runs = tenant_table(
     column("create_time", TIME),
     column("update_time", TIME),
     # The run's start time or, until that is known, the time at which its first part arrived.
-    column("sort_time", TIME),
+    column("sort_time", UserTime),
     column("claims", sa.JSON, nullable=True),
     column("by_model", sa.JSON),
     column("by_tool", sa.JSON, nullable=True),
@@ -77,7 +77,7 @@ steps = tenant_table(
     metadata,
     column("run_id", ID),
     column("step_id", ID),
-    column("start_time", TIME),
+    column("start_time", UserTime),
     column("digest", sa.LargeBinary),
     column("step", Proto(Step)),
     column("texts", sa.JSON),
@@ -208,7 +208,7 @@ feedback = tenant_table(
     column("update_time", TIME),
     # Copies of the run's columns, so that an index can list the runs that have some feedback.
     column("owner", ID),
-    column("sort_time", TIME),
+    column("sort_time", UserTime),
     _feedback_index("name", "name <> '' AND run_id <> ''", "name", "sort_time", "run_id"),
     _feedback_index("name_and_owner", "name <> '' AND owner <> ''", "name", "owner", "sort_time", "run_id"),
     _feedback_index("value", "value <> '' AND run_id <> ''", "name", "value", "sort_time", "run_id"),
@@ -232,7 +232,7 @@ changed_runs = tenant_table(
     metadata,
     sa.Column("change_id", sa.BigInteger, sa.Identity()),
     column("run_id", ID),
-    column("backfill_time", TIME, nullable=True),
+    column("backfill_time", UserTime, nullable=True),
     key=("change_id",),
 )
 
