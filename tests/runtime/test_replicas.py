@@ -186,6 +186,7 @@ def test_a_tenant_at_its_limit_waits_in_order_and_holds_up_nobody_else(rig, agen
         assert [status(orderly.idle(each)) for each in waiting] == ["ready"] * 3
 
 
+@pytest.mark.slow
 def test_200_executions_at_once_on_one_replica_all_finish_with_complete_records(tenant, model):
     # No request is answered until all 200 have arrived.
     model.answer = held = Held(lambda request: Say(f"Answer to {request.user_texts[0]}", usage=(7, 3)))

@@ -171,6 +171,7 @@ def test_a_page_of_steps_fits_a_clients_default_limit(author):
     assert [each.step_id for each in author.steps("r")] == [f"{n:03}" for n in range(300)]
 
 
+@pytest.mark.slow
 def test_a_run_of_100_000_steps_is_stored_and_listed(author):
     for first in range(0, 100_000, 10_000):
         parts = [
