@@ -10,6 +10,7 @@ from prometheus_client import REGISTRY
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.deploy.chart_files import ALERTS, DASHBOARD, PANEL_QUERIES, ROOT, RULES
+from tests.support.sql import sql
 from tests.support.waiting import soon
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.database.backlog_metrics import Backlog
@@ -36,6 +37,8 @@ gauge = REGISTRY.get_sample_value
 
 def test_every_metric_and_label_that_is_named_is_exported(tenant):
     tenant.run(tenant.completed(tenant.connect().open()))
+    # Cost reaches the metrics in the background, or as soon as a summary needs it.
+    tenant.operator.summarize_usage("day")
     exported = defaultdict(list)
     for service in tenant.platform.status().services.values():
         for family in text_string_to_metric_families(httpx.get(f"{service.http}/metrics", trust_env=False).text):
@@ -70,7 +73,8 @@ def test_the_guide_says_what_to_do_about_each_alert(alert):
 
 
 async def test_the_gauges_follow_the_outbox_parked_events_and_due_work(servers, unique):
-    roles = await provision(servers.create_database(unique), TRAJECTORY.schema, lambda kind: kind)
+    admin_url = servers.create_database(unique)
+    roles = await provision(admin_url, TRAJECTORY.schema, lambda kind: kind)
     await migrate(roles.owner, TRAJECTORY)
     database = Database(roles.server, roles.worker, connections=2)
     backlog, kind = Backlog(database, ["chore"]), {"kind": "chore"}
@@ -82,10 +86,11 @@ async def test_the_gauges_follow_the_outbox_parked_events_and_due_work(servers, 
         for tenant in ("one", "other"):
             await Inbox(database, {}).park(Envelope(tenant, "event", "unknown", b""), "EVENT_UNREADABLE")
             async with database.transaction(service_caller(tenant)) as tx:
-                tx._now -= timedelta(minutes=10)
                 tx.emit(RunCompleted())
-                tx.schedule("chore", "due")
+                tx.schedule("chore", "due", tx.now - timedelta(minutes=10))
                 tx.schedule("chore", "planned", tx.now + timedelta(days=1))
+        backdate = "UPDATE trajectory.outbox SET create_time = create_time - interval '10 minutes'"
+        sql(admin_url, backdate)
         await backlog.sample()
         assert gauge("wakeline_outbox_age_seconds") > 600
         assert gauge("wakeline_parked_events") == gauge("wakeline_work_due", kind) == 2
