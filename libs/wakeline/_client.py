@@ -383,7 +383,7 @@ class Client(_BaseClient):
         """Starts to run the inputs of up to 1,000 runs again on a profile, without side effects, and returns at once.
 
         Args:
-            max_cost: In US dollars. No model call starts once the replay has spent this much.
+            max_cost: In US dollars. Once this much is spent, only calls that are running or queued finish.
             replay_id: An id for the replay, which makes the call idempotent. The default is a new id.
             model: One of the profile's models, as `provider:model`.
             effort: One of the profile's reasoning efforts.

@@ -77,7 +77,7 @@ class RunComparison:
 
     @functools.cached_property
     def answer(self) -> Literal["same", "changed", "unknown"]:
-        """Whether the answers differ. Two JSON texts of one value do not."""
+        """Whether the two runs' answers differ. JSON answers are compared by value, so formatting is ignored."""
         old, new = self.original.answer, self.replayed.answer
         return "unknown" if old is None or new is None else "same" if canonical(old) == canonical(new) else "changed"
 

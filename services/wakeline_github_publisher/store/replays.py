@@ -53,7 +53,7 @@ async def delete(tx: Transaction, run_id: str) -> None:
 
 
 async def delete_inputs_of_pull_request(tx: Transaction, task: Task) -> None:
-    """Deletes the inputs of all reviews of a task's pull request, as a later one holds an earlier one's findings."""
+    """Deletes the stored inputs of every review of a task's pull request, since later ones quote earlier findings."""
     same = {name: getattr(task, name) for name in ("connection_id", "repository_id", "number")}
     task_ids = sa.select(tables.tasks.c.task_id).where(tx.in_tenant(tables.tasks, **same))
     await tx.execute(_inputs.delete().where(tx.in_tenant(_inputs), _inputs.c.task_id.in_(task_ids)))

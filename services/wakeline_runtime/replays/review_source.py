@@ -1,4 +1,4 @@
-"""A source run that is a review. Its replay reads the pull request through the publisher, which keeps it as it was."""
+"""A review as the source of a replay. The publisher serves the pull request as the original review saw it."""
 
 from dataclasses import dataclass, replace
 

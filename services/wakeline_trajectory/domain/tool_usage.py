@@ -17,7 +17,7 @@ _LONGEST = 3 * 10**17
 
 
 def with_steps(usage: ToolUsage, steps: Iterable[Step]) -> ToolUsage:
-    """Returns `usage` with the tool calls among `steps` added."""
+    """Returns a run's counts of tool calls, after adding the tool calls in `steps`."""
     changed: dict[str, dict[str, int]] = {}
     names = set(usage)
     for step in (step for step in steps if step.kind == STEP_KIND_TOOL_CALL):
