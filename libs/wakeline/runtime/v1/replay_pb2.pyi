@@ -421,7 +421,7 @@ class CreateReplayRequest(_message.Message):
     mcp_mode: _builtins.str
     """The set of tools to offer. Defaults to the source's mode if the profile has one of that name, or else to its first."""
     max_cost: _builtins.str
-    """The cost limit in US dollars. No model call starts once it is reached, so only calls under way can exceed it. Near
+    """The cost limit in US dollars. Only model calls that are running or queued when it is reached can exceed it. Near
     the limit, runs go one at a time. The model must have a known price.
     """
     concurrency: _builtins.int
